@@ -1,0 +1,1 @@
+"""What setup.py and the test build share. Not installed."""

@@ -1,0 +1,66 @@
+#include "gpu/context.h"
+
+enum { CAPTURE_MODE_RELAXED = 2 };
+
+static bool thread_is_on(int device) {
+    gp_error no_context = GP_NO_ERROR(-1);
+    int current = -1;
+    return GP_DRIVER(&no_context, cuCtxGetDevice, &current) && current == device;
+}
+
+static bool borrow_primary(gp_context *context, gp_error *error) {
+    if (!GP_DRIVER(error, cuDevicePrimaryCtxRetain, &context->handle, context->device)) {
+        return false;
+    }
+    context->kind = GP_CONTEXT_BORROWED;
+    context->pushed = GP_DRIVER(error, cuCtxPushCurrent_v2, context->handle);
+    return context->pushed;
+}
+
+bool gp_context_enter(gp_context *context, int index, gp_error *error) {
+    *context = (gp_context){.capture_mode = CAPTURE_MODE_RELAXED};
+    /* In the default mode an allocation here would break a graph capture in any thread. */
+    context->relaxed = GP_DRIVER(error, cuThreadExchangeStreamCaptureMode, &context->capture_mode);
+    unsigned flags = 0;
+    int active = 0;
+    if (!context->relaxed || !GP_DRIVER(error, cuDeviceGet, &context->device, index) ||
+        !GP_DRIVER(error, cuDevicePrimaryCtxGetState, context->device, &flags, &active)) {
+        return false;
+    }
+    if (active) {
+        return borrow_primary(context, error);
+    }
+    /* A context of the caller's own making, as PyCUDA has. A primary context that was reset stays
+     * current too, but the driver no longer names its device. */
+    if (thread_is_on(context->device)) {
+        context->kind = GP_CONTEXT_CURRENT;
+    }
+    return true;
+}
+
+bool gp_context_require(gp_context *context, gp_error *error) {
+    if (context->kind != GP_CONTEXT_NONE) {
+        return true;
+    }
+    if (!GP_DRIVER(error, cuCtxCreate_v2, &context->handle, 0, context->device)) {
+        return false;
+    }
+    context->kind = GP_CONTEXT_TEMPORARY;
+    return true;
+}
+
+bool gp_context_leave(gp_context *context, gp_error *error) {
+    gp_cu_context popped = NULL;
+    if (context->pushed) {
+        GP_DRIVER(error, cuCtxPopCurrent_v2, &popped);
+    }
+    if (context->kind == GP_CONTEXT_BORROWED) {
+        GP_DRIVER(error, cuDevicePrimaryCtxRelease_v2, context->device);
+    } else if (context->kind == GP_CONTEXT_TEMPORARY) {
+        GP_DRIVER(error, cuCtxDestroy_v2, context->handle); /* which pops it */
+    }
+    if (context->relaxed) {
+        GP_DRIVER(error, cuThreadExchangeStreamCaptureMode, &context->capture_mode);
+    }
+    return error->code == 0;
+}

@@ -1,0 +1,51 @@
+/* The few things that only the driver API can do. Declared here by their versioned names, since
+ * cuda.h maps the plain names to different functions in CUDA 12 and 13. */
+#pragma once
+
+#include "gpu/error.h"
+#include "model/device.h"
+
+#include <stddef.h>
+
+typedef struct CUctx_st *gp_cu_context;
+
+/* All return a CUresult. A CUdevice is an int. */
+#define GP_DRIVER_FUNCTIONS(X)                                                                     \
+    X(cuDeviceGetCount, (int *count))                                                              \
+    X(cuDeviceGet, (int *device, int index))                                                       \
+    X(cuDeviceGetName, (char *name, int size, int device))                                         \
+    X(cuDeviceGetUuid_v2, (unsigned char *uuid, int device))                                       \
+    X(cuDevicePrimaryCtxGetState, (int device, unsigned *flags, int *active))                      \
+    X(cuDevicePrimaryCtxRetain, (gp_cu_context * context, int device))                             \
+    X(cuDevicePrimaryCtxRelease_v2, (int device))                                                  \
+    X(cuCtxCreate_v2, (gp_cu_context * context, unsigned flags, int device))                       \
+    X(cuCtxDestroy_v2, (gp_cu_context context))                                                    \
+    X(cuCtxPushCurrent_v2, (gp_cu_context context))                                                \
+    X(cuCtxPopCurrent_v2, (gp_cu_context * context))                                               \
+    X(cuCtxGetDevice, (int *device))                                                               \
+    X(cuCtxSynchronize, (void))                                                                    \
+    X(cuThreadExchangeStreamCaptureMode, (int *mode))
+
+typedef struct {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarators
+#define X(function, parameters) int(*function) parameters;
+    GP_DRIVER_FUNCTIONS(X)
+#undef X
+} gp_driver_table;
+
+/* Loads libcuda.so.1 on first use. */
+const gp_driver_table *gp_driver(void);
+
+enum { GP_SYMBOL_NOT_FOUND = 500 }; /* CUDA_ERROR_NOT_FOUND */
+
+#define GP_DRIVER(error, function, ...)                                                            \
+    gp_check(error,                                                                                \
+             gp_driver()->function ? gp_driver()->function(__VA_ARGS__) : GP_SYMBOL_NOT_FOUND,     \
+             #function)
+
+/* The device count if any library has started the driver in this process, else -1. This neither
+ * loads the driver nor starts it. */
+int gp_started_driver_devices(void);
+
+/* "GPU-…" or "MIG-…". Under MIG it is the slice's, where cudart gives the parent's. */
+bool gp_device_uuid(int index, char uuid[GP_UUID_SIZE], gp_error *error);

@@ -1,0 +1,32 @@
+/* How the GPU layer reports failure: a function returns false and fills in a gp_error. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Causes of our own. CUDA's codes are positive, and the same in the runtime and the driver. */
+enum { GP_INTERRUPTED = -1, GP_NO_HOST_MEMORY = -2, GP_FORKED = -3 };
+
+typedef struct {
+    int code;         /* 0 while all is well */
+    const char *call; /* the function that failed */
+    int device;       /* set by the caller; -1 for none */
+} gp_error;
+
+#define GP_NO_ERROR(index) ((gp_error){.device = (index)})
+
+/* Keeps the first failure, so that clean-up cannot hide the cause. True if `code` is success. */
+bool gp_check(gp_error *error, int code, const char *call);
+
+#define GP_CUDA(error, function, ...) gp_check(error, (int)function(__VA_ARGS__), #function)
+
+const char *gp_error_name(int code);
+const char *gp_error_text(int code);
+
+/* Long work calls `poll` every few milliseconds, and stops with GP_INTERRUPTED if it says false.
+ * `done` is the finished share of the work, from 0 to 1. */
+typedef struct {
+    bool (*poll)(void *owner, double done);
+    void *owner;
+} gp_monitor;
+
+bool gp_keep_going(const gp_monitor *monitor, double done, gp_error *error);

@@ -1,0 +1,21 @@
+/* The embedded kernels. Each file in kernels/ becomes PTX at build time. */
+#pragma once
+
+#include "gpu/error.h"
+
+#include <cuda_runtime_api.h>
+
+extern const char gp_ptx_pattern[];
+
+typedef struct {
+    cudaLibrary_t library;
+    cudaStream_t stream; /* waits for no other stream of the process */
+} gp_program;
+
+/* Loads PTX for the current device. Whatever this returns, call gp_program_close(). */
+bool gp_program_open(gp_program *program, const char *ptx, gp_error *error);
+void gp_program_close(gp_program *program, gp_error *error);
+
+/* Queues one kernel on the program's stream. */
+bool gp_program_launch(const gp_program *program, const char *kernel, unsigned blocks,
+                       unsigned threads, void **arguments, gp_error *error);

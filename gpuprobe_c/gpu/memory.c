@@ -1,0 +1,132 @@
+#include "gpu/memory.h"
+
+#include "gpu/allocation.h"
+#include "gpu/context.h"
+#include "gpu/nvml.h"
+#include "gpu/pattern.h"
+#include "model/arch.h"
+
+#include <pthread.h>
+#include <time.h>
+
+/* Held by a search and around a temporary context: either would spoil another search's answer. */
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static pthread_once_t fork_handled = PTHREAD_ONCE_INIT;
+
+static void reset_turn(void) {
+    (void)pthread_mutex_init(&turn, NULL);
+}
+
+static void handle_fork(void) {
+    (void)pthread_atfork(NULL, NULL, reset_turn);
+}
+
+static bool take_turn(const gp_monitor *monitor, gp_error *error) {
+    (void)pthread_once(&fork_handled, handle_fork);
+    do {
+        struct timespec until;
+        (void)clock_gettime(CLOCK_REALTIME, &until);
+        long nanoseconds = until.tv_nsec + 50000000;
+        until.tv_sec += nanoseconds / 1000000000;
+        until.tv_nsec = nanoseconds % 1000000000;
+        if (pthread_mutex_timedlock(&turn, &until) == 0) {
+            return true;
+        }
+    } while (gp_keep_going(monitor, 0, error));
+    return false;
+}
+
+bool gp_memory_info(int index, const char *uuid, const gp_monitor *monitor, int64_t *free,
+                    bool *from_nvml, gp_error *error) {
+    gp_context context;
+    bool has_turn = false;
+    bool ok = gp_context_enter(&context, index, error);
+    *from_nvml = false;
+    if (ok && context.kind == GP_CONTEXT_NONE) {
+        *free = gp_nvml_free_memory(uuid);
+        *from_nvml = *free >= 0;
+        has_turn = !*from_nvml && take_turn(monitor, error);
+        ok = has_turn && gp_context_require(&context, error);
+    }
+    if (ok) {
+        gp_free_memory(free, error);
+    }
+    ok = gp_context_leave(&context, error);
+    if (has_turn) {
+        (void)pthread_mutex_unlock(&turn);
+    }
+    return ok;
+}
+
+static gp_alloc_outcome choose_method(const gp_max_alloc_request *request, bool has_context) {
+    if (request->force) {
+        return GP_ALLOC_MEASURED;
+    }
+    if (request->integrated) {
+        return GP_ALLOC_INTEGRATED;
+    }
+    /* Counted, not matched by PID: in a container NVML gives the host's PIDs. */
+    return gp_nvml_compute_processes(request->uuid) > (has_context ? 1 : 0) ? GP_ALLOC_SHARED
+                                                                            : GP_ALLOC_MEASURED;
+}
+
+static void estimate(int64_t reserve, gp_max_alloc_result *result, gp_error *error) {
+    if (gp_free_memory(&result->free_before, error)) {
+        /* The driver keeps the last page to itself. */
+        int64_t pages = (result->free_before - reserve) / GP_PAGE - 1;
+        result->bytes = pages > 0 ? pages * GP_PAGE : 0;
+    }
+}
+
+static void measure(const gp_max_alloc_request *request, const gp_monitor *monitor,
+                    gp_max_alloc_result *result, gp_error *error) {
+    gp_program program = {0};
+    gp_allocation block = {0};
+    bool ok = (!request->verify || gp_pattern_open(&program, error)) &&
+              gp_allocate_largest(INT64_MAX, request->reserve, monitor, &block, error);
+    result->bytes = block.bytes;
+    result->free_before = block.free_before;
+    result->free_during = block.free_during;
+    if (ok && request->verify && block.memory) {
+        /* A new seed each time, or the last call's pattern would pass for this one's. */
+        gp_pattern pattern = {block.memory, block.bytes, gp_fresh_seed(), false};
+        result->checked = gp_pattern_write(&program, &pattern, monitor, error) &&
+                          gp_pattern_check(&program, &pattern, monitor, &result->tally, error);
+    }
+    gp_release(&block.memory, error);
+    gp_program_close(&program, error);
+}
+
+/* A GPU with no room for us is an answer, not a failure. */
+static void accept_refusal(const char *uuid, gp_max_alloc_result *result, gp_error *error) {
+    if (error->code == cudaErrorMemoryAllocation || error->code == cudaErrorDevicesUnavailable) {
+        *result = (gp_max_alloc_result){
+            .outcome = error->code == cudaErrorMemoryAllocation ? GP_ALLOC_FULL : GP_ALLOC_TAKEN,
+            .free_before = gp_nvml_free_memory(uuid),
+            .free_during = GP_UNKNOWN,
+        };
+        error->code = 0;
+    }
+}
+
+bool gp_max_alloc(const gp_max_alloc_request *request, const gp_monitor *monitor,
+                  gp_max_alloc_result *result, gp_error *error) {
+    *result = (gp_max_alloc_result){.free_during = GP_UNKNOWN};
+    if (!take_turn(monitor, error)) {
+        return false;
+    }
+    gp_context context;
+    if (gp_context_enter(&context, request->index, error)) {
+        result->outcome = choose_method(request, context.kind != GP_CONTEXT_NONE);
+        if (!gp_context_require(&context, error)) {
+            accept_refusal(request->uuid, result, error);
+        } else if (result->outcome == GP_ALLOC_MEASURED) {
+            measure(request, monitor, result, error);
+        } else {
+            estimate(request->reserve, result, error);
+        }
+    }
+    bool ok = gp_context_leave(&context, error);
+    (void)pthread_mutex_unlock(&turn);
+    return ok;
+}

@@ -1,0 +1,14 @@
+/* Reads the fixed facts of a live GPU, without making a context. */
+#pragma once
+
+#include "gpu/attributes.h"
+#include "gpu/error.h"
+#include "model/device.h"
+
+typedef struct {
+    gp_device device;
+    int values[GP_ATTRIBUTE_COUNT]; /* in the order of gp_attributes */
+    bool answered[GP_ATTRIBUTE_COUNT];
+} gp_properties;
+
+bool gp_read_properties(int index, gp_properties *properties, gp_error *error);

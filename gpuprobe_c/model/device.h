@@ -1,0 +1,51 @@
+/* The fixed facts of one GPU, wherever they came from. */
+#pragma once
+
+#include "model/arch.h"
+
+/* The whole-number facts. The names are those of DeviceProperties. */
+#define GP_DEVICE_NUMBERS(X)                                                                       \
+    X(index)                                                                                       \
+    X(major)                                                                                       \
+    X(minor)                                                                                       \
+    X(multiprocessor_count)                                                                        \
+    X(cuda_cores)                                                                                  \
+    X(total_memory)                                                                                \
+    X(total_constant_memory)                                                                       \
+    X(l2_cache_size)                                                                               \
+    X(warp_size)                                                                                   \
+    X(max_threads_per_block)                                                                       \
+    X(max_threads_per_multiprocessor)                                                              \
+    X(max_blocks_per_multiprocessor)                                                               \
+    X(registers_per_block)                                                                         \
+    X(registers_per_multiprocessor)                                                                \
+    X(shared_memory_per_block)                                                                     \
+    X(shared_memory_per_block_optin)                                                               \
+    X(shared_memory_per_multiprocessor)                                                            \
+    X(reserved_shared_memory_per_block)                                                            \
+    X(clock_rate_khz)                                                                              \
+    X(memory_clock_rate_khz)                                                                       \
+    X(memory_bus_width_bits)                                                                       \
+    X(peak_memory_bytes_per_second)                                                                \
+    X(peak_fp32_flops)
+
+enum { GP_UUID_SIZE = 48 };
+
+/* A number may be GP_UNKNOWN, and a text empty. */
+typedef struct {
+#define X(field) int64_t field;
+    GP_DEVICE_NUMBERS(X)
+#undef X
+    int64_t max_block_dim[3], max_grid_dim[3];
+    int64_t integrated, ecc_enabled;
+    char name[256], uuid[GP_UUID_SIZE], pci_bus_id[32];
+} gp_device;
+
+/* Makes every fact unknown. */
+void gp_device_clear(gp_device *device);
+
+/* What all GPUs of one architecture have in common. */
+void gp_device_from_arch(const gp_arch *arch, gp_device *device);
+
+/* Fills in cores and peak rates, as far as the other facts allow. */
+void gp_device_derive(gp_device *device);

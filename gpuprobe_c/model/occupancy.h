@@ -1,0 +1,53 @@
+/* How many blocks of a kernel fit on one SM. */
+#pragma once
+
+#include "model/arch.h"
+
+#include <stdbool.h>
+
+enum { GP_WARP_SIZE = 32, GP_MAX_REGISTERS = 255, GP_MAX_BARRIERS = 16 };
+
+#define GP_UNLIMITED INT32_MAX
+
+/* One SM: its sizes as the device reports them, and its architecture's allocation rules. */
+typedef struct {
+    const gp_arch *rules;
+    int threads, blocks, registers, shared;
+    int threads_per_block, registers_per_block, shared_per_block, shared_per_block_optin;
+    int reserved_shared;
+} gp_sm;
+
+/* What a kernel uses. Shared memory is in bytes, each figure at most INT32_MAX. */
+typedef struct {
+    int registers, barriers;
+    int64_t static_shared, dynamic_shared, shared_per_thread;
+} gp_usage;
+
+typedef enum {
+    GP_BY_WARPS,
+    GP_BY_BLOCKS,
+    GP_BY_REGISTERS,
+    GP_BY_SHARED_MEMORY,
+    GP_BY_BARRIERS,
+    GP_LIMIT_COUNT
+} gp_limit;
+
+/* The blocks per SM that all resources together allow; `limits` gets what each allows alone. */
+int gp_blocks_per_sm(const gp_sm *sm, const gp_usage *usage, int block_size,
+                     int limits[GP_LIMIT_COUNT]);
+
+/* The dynamic shared memory of one block. */
+int64_t gp_dynamic_shared(const gp_usage *usage, int block_size);
+
+/* The most static plus dynamic shared memory a block may have if `blocks` are to fit. */
+int64_t gp_shared_budget(const gp_sm *sm, int blocks);
+
+/* The largest block that the register file can hold. */
+int gp_largest_block_for_registers(const gp_sm *sm, int registers);
+
+/* The largest block of at most `bound` threads that can be launched, or 0. */
+int gp_largest_block(const gp_sm *sm, const gp_usage *usage, int bound);
+
+/* The block of at most `bound` threads with the most resident threads, the largest among equals;
+ * 0 if none can be launched. */
+int gp_best_block(const gp_sm *sm, const gp_usage *usage, int bound);

@@ -1,0 +1,50 @@
+/* C values as Python objects. */
+#include "python/module.h"
+
+#include <string.h>
+
+PyObject *gp_number_or_none(int64_t number) {
+    return number < 0 ? Py_NewRef(Py_None) : PyLong_FromLongLong(number);
+}
+
+PyObject *gp_flag_or_none(int64_t flag) {
+    return flag < 0 ? Py_NewRef(Py_None) : PyBool_FromLong(flag != 0);
+}
+
+PyObject *gp_text_or_none(const char *text) {
+    return text && *text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace")
+                         : Py_NewRef(Py_None);
+}
+
+bool gp_put(PyObject *dict, const char *key, PyObject *value) {
+    bool ok = value && PyDict_SetItemString(dict, key, value) == 0;
+    Py_XDECREF(value);
+    return ok;
+}
+
+bool gp_append(PyObject *list, PyObject *value) {
+    bool ok = value && PyList_Append(list, value) == 0;
+    Py_XDECREF(value);
+    return ok;
+}
+
+bool gp_fill(PyObject *result, PyObject *name, PyObject *value) {
+    /* The generic setter goes past the __setattr__ that keeps results immutable. */
+    bool ok = value && PyObject_GenericSetAttr(result, name, value) == 0;
+    Py_XDECREF(value);
+    return ok;
+}
+
+PyObject *gp_new_result(PyObject *type) {
+    if (!PyType_Check(type)) {
+        return PyErr_Format(PyExc_TypeError, "expected a class, not %R", type);
+    }
+    return PyType_GenericAlloc((PyTypeObject *)type, 0);
+}
+
+PyObject *gp_finish(PyObject *object, bool ok) {
+    if (!ok) {
+        Py_CLEAR(object);
+    }
+    return object;
+}

@@ -1,0 +1,3 @@
+#include "python/module.h"
+
+PyMethodDef gp_status_methods[] = {{0}};
