@@ -1,0 +1,73 @@
+"""What GPUs you have, how much you can allocate, how to launch a kernel, and why CUDA fails."""
+
+import sys as _sys
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that `import gpuprobe` stays instant.
+_HOMES = {
+    "CudaError": "_errors",
+    "DeviceProperties": "_properties",
+    "Error": "_errors",
+    "Finding": "_report",
+    "FormatError": "_errors",
+    "GpuProcess": "_status",
+    "GpuStatus": "_status",
+    "InvalidDeviceError": "_errors",
+    "Kernel": "_kernel",
+    "KernelConfig": "_launch",
+    "LaunchError": "_errors",
+    "MaxAlloc": "_memory",
+    "MemoryInfo": "_memory",
+    "NoDeviceError": "_errors",
+    "Report": "_report",
+    "Status": "_status",
+    "Targets": "_targets",
+    "binary_targets": "_targets",
+    "device_count": "_devices",
+    "device_properties": "_devices",
+    "devices": "_devices",
+    "doctor": "_doctor",
+    "get_gpu_info": "_devices",
+    "kernel_config": "_launch",
+    "max_alloc": "_memory",
+    "memory_info": "_memory",
+    "read_kernels": "_read_kernels",
+    "status": "_status",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = f"{__name__}.{_HOMES[name]}"
+    __import__(home)
+    value = globals()[name] = getattr(_sys.modules[home], name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+def _load_core() -> None:
+    try:
+        __import__("gpuprobe._core")
+    except ModuleNotFoundError:
+        # In a checkout this folder hides the installed package, which has the compiled half.
+        from pkgutil import extend_path
+
+        __path__[:] = extend_path(__path__, __name__)
+        try:
+            __import__("gpuprobe._core")
+        except ModuleNotFoundError:
+            raise ImportError(
+                f"{__path__[0]} is gpuprobe's source, and this Python has no build of it. "
+                "Install it first: python -m pip install ."
+            ) from None
+    __import__("gpuprobe._errors")  # which hands the exceptions to the core
+
+
+_load_core()

@@ -1,0 +1,97 @@
+"""Parses the command line, runs the command, and turns failures into exit codes."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import warnings
+from importlib import import_module
+
+from gpuprobe import __version__
+from gpuprobe._cli import output
+from gpuprobe._errors import Error, LaunchError, WrongResultError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+COMMANDS = {
+    "info": "describe the GPUs (the default)",
+    "max-alloc": "find the largest allocation that succeeds",
+    "kernel-config": "work out block size, shared memory and occupancy",
+    "inspect": "list the kernels or targets of a binary or a compiler log",
+    "doctor": "say why CUDA does not work",
+    "status": "show what the GPUs are doing",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message} (see `{self.prog} --help`)")
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    """Only the chosen command's module is imported."""
+    command = import_module(f"gpuprobe._cli.{name.replace('-', '_')}")
+    # An abbreviation that works today would break when a later release adds a flag.
+    parser = _Parser(prog=f"gpuprobe {name}", description=command.__doc__, allow_abbrev=False)
+    command.add_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    parser.set_defaults(run=command.run)
+    return parser
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    if arguments[:1] == ["--json"] and arguments[1:]:
+        arguments = [*arguments[1:], "--json"]
+    first = arguments[0] if arguments else "info"
+    if first in COMMANDS:
+        return command_parser(first).parse_args(arguments[1:])
+    if first.startswith("-") and first not in ("-h", "--help", "--version"):
+        return command_parser("info").parse_args(arguments)
+    # What is left ends in the help, the version, or an unknown command.
+    parser = _Parser(prog="gpuprobe", description="Probe NVIDIA GPUs.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"gpuprobe {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser.parse_args([first])
+
+
+def _exit_code(error: Exception) -> int:
+    if isinstance(error, (LaunchError, WrongResultError)):
+        return output.ANSWER_IS_NO
+    return (
+        output.COULD_NOT_WORK
+        if isinstance(error, (Error, MemoryError)) and not isinstance(error, ValueError)
+        else output.BAD_INPUT
+    )
+
+
+def _run(arguments: list[str]) -> int:
+    as_json = "--json" in arguments
+    try:
+        options = _parse(arguments)
+        answer: output.Answer = options.run(options)
+    except BrokenPipeError:
+        raise
+    except (Error, ValueError, OSError, MemoryError) as error:
+        output.show_failure(error, as_json)
+        return _exit_code(error)
+    output.show(answer, as_json)
+    return answer.exit_code
+
+
+def dispatch(arguments: list[str]) -> int:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: output.complain(f"warning: {message}")
+            return _run(arguments)
+    except OSError as error:
+        # Python flushes stdout again at exit, and would fail aloud.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return output.PIPE_CLOSED
+        output.complain(f"cannot write the output: {error.strerror}")
+        return output.COULD_NOT_WORK

@@ -1,0 +1,43 @@
+"""Work out a kernel's block size, shared memory, grid and occupancy."""
+
+from __future__ import annotations
+
+import argparse
+
+from gpuprobe._cli.output import Answer, answer_with
+from gpuprobe._launch import kernel_config
+
+
+def _block_size(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(part) for part in text.lower().replace("x", ",").split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 256 or 16x16") from None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--device", help="an index, a UUID, a catalogue GPU (A100) or an architecture (sm_86)")
+    add("--registers", type=int, metavar="N", help="per thread (default: assume 32)")
+    add("--static-shared-memory", metavar="SIZE", help="per block")
+    add("--dynamic-shared-memory", metavar="SIZE", help="per block")
+    add("--shared-memory-per-thread", metavar="SIZE", default=0, help="dynamic, on top of that")
+    add("--barriers", type=int, metavar="N", help="named barriers per block (default: assume 1)")
+    add("--block-size", type=_block_size, metavar="N", help="256 or 16x16 (default: the best)")
+    add("--max-block-size", type=int, metavar="N", help="the largest block to consider")
+    add("--elements", type=int, metavar="N", help="size the grid for this many, one a thread")
+
+
+def run(options: argparse.Namespace) -> Answer:
+    config = kernel_config(
+        device=options.device,
+        registers=options.registers,
+        static_shared_memory=options.static_shared_memory,
+        dynamic_shared_memory=options.dynamic_shared_memory,
+        shared_memory_per_thread=options.shared_memory_per_thread,
+        barriers=options.barriers,
+        block_size=options.block_size,
+        max_block_size=options.max_block_size,
+        elements=options.elements,
+    )
+    return answer_with(config)

@@ -1,0 +1,92 @@
+"""What a command answers, and how that reaches the terminal."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from gpuprobe import _text
+from gpuprobe._errors import CudaError, WrongResultError
+from gpuprobe._result import Result, plain
+from gpuprobe._view import Block, printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import TextIO
+
+FORMAT_VERSION = 1
+DONE, COULD_NOT_WORK, BAD_INPUT, CLEANUP_FAILED, ANSWER_IS_NO = range(5)
+PIPE_CLOSED = 141  # what a shell reports for a process that SIGPIPE ended
+
+
+class Answer:
+    """`data` is for --json and may hold results. `view` is for people; plain text prints as it is."""
+
+    def __init__(
+        self, data: Mapping[str, object], view: list[Block] | str, exit_code: int = DONE
+    ) -> None:
+        self.data, self.view, self.exit_code = data, view, exit_code
+
+
+def answer_with(result: Result, exit_code: int = DONE) -> Answer:
+    return Answer(result.to_dict(), result._view(), exit_code)
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    if stream is not None:  # None if the shell closed it
+        encoding = stream.encoding or "utf-8"
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+        stream.flush()
+
+
+def _width(terminal: bool) -> int:
+    columns = os.environ.get("COLUMNS", "")
+    if columns.isdecimal() and int(columns):
+        return int(columns)
+    # Output to a pipe or a file is for grep and logs: a row stays one line.
+    return (os.get_terminal_size().columns or 80) if terminal else sys.maxsize
+
+
+def render(view: list[Block]) -> str:
+    """The view as this process's stdout can show it."""
+    terminal = sys.stdout is not None and sys.stdout.isatty()
+    colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_CTYPE", "LANG"))), "")
+    unicode = terminal and "utf" in sys.stdout.encoding.lower() and locale not in ("C", "POSIX")
+    return _text.render(view, width=_width(terminal), colour=colour, unicode=unicode)
+
+
+def show(answer: Answer, as_json: bool) -> None:
+    if as_json:
+        import json
+
+        text = json.dumps({"format_version": FORMAT_VERSION, **plain(answer.data)}, indent=2)
+    else:
+        text = answer.view if isinstance(answer.view, str) else render(answer.view)
+    if text:
+        _write(sys.stdout, text)
+
+
+def complain(message: str) -> None:
+    _write(sys.stderr, f"gpuprobe: {printable(message)}")
+
+
+def describe_failure(error: Exception) -> dict[str, object]:
+    """The "error" of a JSON document."""
+    message = str(error) or "out of memory"
+    if isinstance(error, OSError) and error.filename is not None:
+        message = f"{error.filename}: {error.strerror}"
+    return {
+        "type": "Error" if isinstance(error, WrongResultError) else type(error).__name__,
+        "message": message,
+        "code": error.code if isinstance(error, CudaError) else None,
+    }
+
+
+def show_failure(error: Exception, as_json: bool) -> None:
+    failure = describe_failure(error)
+    if as_json:
+        show(Answer({"error": failure}, ""), as_json)
+    else:
+        complain(str(failure["message"]))

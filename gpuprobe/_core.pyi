@@ -1,0 +1,63 @@
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_R = TypeVar("_R")
+
+# module.c
+def bind(
+    error: type[Exception],
+    launch_error: type[Exception],
+    format_error: type[Exception],
+    make_cuda_error: Callable[[int, str, str, str, int | None, bool], Exception],
+    /,
+) -> None: ...
+
+# arguments.c
+def as_integer(value: object, name: str, least: int, most: int, /) -> int: ...
+def as_size(value: object, name: str, /) -> int: ...
+
+# devices.c
+def read_device(index: int, /) -> dict[str, Any]: ...
+def catalogue() -> list[dict[str, Any]]: ...
+def architectures() -> list[dict[str, Any]]: ...
+
+# launch.c
+def plan_launch(
+    cls: type[_R],
+    mapping: type[dict[str, Any]],
+    device: object,
+    name: str | None,
+    registers: object,
+    static_shared_memory: object,
+    dynamic_shared_memory: object,
+    shared_memory_per_thread: object,
+    barriers: object,
+    block_size: object,
+    max_block_size: object,
+    elements: object,
+    /,
+) -> _R: ...
+
+# memory.c
+def memory_info(cls: type[_R], index: int | None, uuid: str | None, total: int | None, /) -> _R: ...
+def max_alloc(
+    index: int | None,
+    uuid: str | None,
+    integrated: bool | None,
+    reserve: int,
+    verify: bool,
+    force: bool,
+    /,
+) -> dict[str, Any]: ...
+
+# status.c
+def read_status() -> dict[str, Any]: ...
+
+# runtime.c
+def start() -> None: ...
+def device_count() -> int: ...
+def current_device() -> int: ...
+def versions() -> dict[str, int]: ...
+def started_uuids() -> list[str] | None: ...
+def context_device() -> int | None: ...
+def smoke_test(index: int, /) -> bool: ...
