@@ -1,0 +1,25 @@
+import itertools
+
+import pytest
+from host import Host
+
+
+@pytest.fixture
+def machine(tmp_path):
+    """Makes a fake machine: machine(gpu(), gpu(used=GIB), nvml=False, env={...})."""
+    from fakes.machine import Machine  # not at the top: tests/gpu runs without the fakes
+
+    numbers = itertools.count()
+
+    def make(*gpus, **keys):
+        folder = tmp_path / f"machine{next(numbers)}"
+        folder.mkdir()
+        return Machine(folder, *gpus, **keys)
+
+    return make
+
+
+@pytest.fixture
+def host(tmp_path):
+    """This very machine, for tests/real and tests/gpu."""
+    return Host(tmp_path)

@@ -1,0 +1,41 @@
+/* What the files of the fake CUDA runtime share. They compile against the real headers. */
+#pragma once
+
+#include "process.h"
+
+#include <cuda_runtime_api.h>
+
+struct CUstream_st {
+    int gpu;
+};
+
+/* Loads and starts the driver, as the first call of the real runtime does. */
+int fake_runtime_start(void);
+
+/* The same, and then makes the primary context current if none is, as the real runtime does. */
+int fake_runtime_context(void);
+
+#define RETURN_IF(failure)                                                                         \
+    do {                                                                                           \
+        int failed_with = (int)(failure);                                                          \
+        if (failed_with) {                                                                         \
+            return failed_with;                                                                    \
+        }                                                                                          \
+    } while (0)
+
+#define CONTEXT_CALL()                                                                             \
+    do {                                                                                           \
+        RETURN_IF(fake_runtime_context());                                                         \
+        FAKE_CALL(fake_current()->gpu);                                                            \
+    } while (0)
+
+/* A kernel of the product, done on the CPU. NULL if there is none of that name. */
+typedef struct {
+    const char *name;
+    void (*run)(void **arguments);
+} fake_kernel;
+
+const fake_kernel *fake_find_kernel(const char *name);
+
+/* The product's one __device__ variable, on the current GPU. */
+void *fake_pattern_tally(size_t *bytes);

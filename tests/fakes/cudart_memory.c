@@ -1,0 +1,57 @@
+/* The fake CUDA runtime: memory and copies. GPU memory is host memory, and copies happen at once.
+ */
+#include "cudart.h"
+
+#include <string.h>
+
+/* The key `capturing` stands for a graph capture in another thread. */
+static void spare_captures(void) {
+    fake_require(!fake_text("capturing") || *fake_capture_mode() == cudaStreamCaptureModeRelaxed,
+                 "this call has broken another thread's graph capture");
+}
+
+cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
+    CONTEXT_CALL();
+    *free = (size_t)fake_free_memory(fake_current()->gpu);
+    *total = (size_t)fake_number(0, "gpu%d.memory", fake_current()->gpu);
+    return cudaSuccess;
+}
+
+cudaError_t cudaMalloc(void **devPtr, size_t size) {
+    CONTEXT_CALL();
+    spare_captures();
+    *devPtr = NULL;
+    return size ? fake_allocate(devPtr, size) : 0;
+}
+
+cudaError_t cudaFree(void *devPtr) {
+    CONTEXT_CALL();
+    spare_captures();
+    return devPtr ? fake_deallocate(devPtr) : 0;
+}
+
+static bool on_gpu(const void *memory, size_t bytes) {
+    size_t size = 0;
+    return fake_owner(memory, bytes) >= 0 || (memory == fake_pattern_tally(&size) && bytes <= size);
+}
+
+static cudaError_t copy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind) {
+    bool from_gpu = kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice;
+    bool to_gpu = kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice;
+    fake_require(on_gpu(from, bytes) == from_gpu && on_gpu(to, bytes) == to_gpu,
+                 "a copy's kind does not fit its pointers");
+    memcpy(to, from, bytes);
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind) {
+    CONTEXT_CALL();
+    return copy(dst, src, count, kind);
+}
+
+cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+    CONTEXT_CALL();
+    fake_require(stream, "work on the legacy stream waits for the caller's work");
+    return copy(dst, src, count, kind);
+}

@@ -1,0 +1,145 @@
+/* The fake libcuda.so.1. It compiles against the real cuda.h, which checks its signatures. */
+#include "process.h"
+
+#include <cuda.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Unlike the runtime's, a driver function fails until something has started the driver. */
+#define DRIVER_CALL(gpu)                                                                           \
+    do {                                                                                           \
+        if (fake_started()) {                                                                      \
+            return CUDA_ERROR_NOT_INITIALIZED;                                                     \
+        }                                                                                          \
+        FAKE_CALL(gpu);                                                                            \
+    } while (0)
+
+#define DEVICE_CALL(device)                                                                        \
+    do {                                                                                           \
+        DRIVER_CALL(fake_gpu(device));                                                             \
+        if (fake_gpu(device) < 0) {                                                                \
+            return CUDA_ERROR_INVALID_DEVICE;                                                      \
+        }                                                                                          \
+    } while (0)
+
+CUresult cuDeviceGetCount(int *count) {
+    DRIVER_CALL(-1);
+    *count = fake_device_count();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+    DEVICE_CALL(ordinal);
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int len, CUdevice dev) {
+    DEVICE_CALL(dev);
+    (void)snprintf(name, (size_t)len, "%s", fake_text("gpu%d.name", fake_gpu(dev)));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice dev) {
+    DEVICE_CALL(dev);
+    fake_uuid_bytes(fake_gpu(dev), (unsigned char *)uuid->bytes);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned *flags, int *active) {
+    DEVICE_CALL(dev);
+    fake_lock();
+    *flags = 0;
+    *active = fake_primary(dev)->alive;
+    fake_unlock();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
+    DEVICE_CALL(dev);
+    fake_lock();
+    int result = fake_open_context(fake_primary(dev), dev);
+    if (!result) {
+        *pctx = fake_primary(dev);
+        (*pctx)->references++;
+        fake_hold("reference", 1);
+    }
+    fake_unlock();
+    return result;
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice dev) {
+    DEVICE_CALL(dev);
+    fake_lock();
+    fake_hold("reference", -1);
+    if (--fake_primary(dev)->references == 0) {
+        fake_close_context(fake_primary(dev));
+    }
+    fake_unlock();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxCreate_v2(CUcontext *pctx, unsigned flags, CUdevice dev) {
+    DEVICE_CALL(dev);
+    fake_context *context = calloc(1, sizeof *context);
+    int result = flags || !context ? CUDA_ERROR_INVALID_VALUE : fake_open_context(context, dev);
+    if (result) {
+        free(context);
+        return result;
+    }
+    fake_push(context);
+    *pctx = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxDestroy_v2(CUcontext ctx) {
+    DRIVER_CALL(ctx->gpu);
+    fake_require(!ctx->primary, "cuCtxDestroy on a primary context");
+    if (fake_current() == ctx) {
+        fake_pop();
+    }
+    fake_close_context(ctx);
+    free(ctx);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext ctx) {
+    DRIVER_CALL(ctx->gpu);
+    fake_push(ctx);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext *pctx) {
+    DRIVER_CALL(-1);
+    *pctx = fake_pop();
+    return *pctx ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+static CUresult current_state(void) {
+    if (!fake_current()) {
+        return CUDA_ERROR_INVALID_CONTEXT;
+    }
+    return fake_current()->alive ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+    DRIVER_CALL(-1);
+    if (current_state() == CUDA_SUCCESS) {
+        *device = fake_current()->index;
+    }
+    return current_state();
+}
+
+CUresult cuCtxSynchronize(void) {
+    DRIVER_CALL(fake_current() ? fake_current()->gpu : -1);
+    return current_state();
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    DRIVER_CALL(-1);
+    int previous = *fake_capture_mode();
+    *fake_capture_mode() = (int)*mode;
+    fake_hold("capture_mode", (*mode != 0) - (previous != 0));
+    *mode = (CUstreamCaptureMode)previous;
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,92 @@
+"""Describes a fake machine, and runs gpuprobe on it in a process of its own.
+
+Keys of the machine (see machine.c, process.c and the cudart files):
+    no_driver, cuda_version     no libcuda at all; the driver's CUDA version, as 13000
+    capturing                   another thread is capturing a graph
+    slow.CALL                   milliseconds that the call takes
+Keys of a GPU:
+    name, uuid, pci, memory, reserved, attribute.ID
+    used, neighbours            the bytes and the number of other processes
+    context_bytes, slack, largest_block, spill, grab, grab_at      the allocator
+    stuck_word                  the index of a word of memory that is always zero
+Keys of either:
+    fail.CALL                   a code, "hang" or "crash", with "@N" for the Nth call alone. CALL is
+                                a function, a kernel, "cuInit" or "context"
+"""
+
+import json
+import os
+from pathlib import Path
+
+from host import Host
+
+import gpuprobe
+
+TESTS = Path(__file__).resolve().parent.parent
+BUILD = Path(gpuprobe.__file__).parents[2]
+RECORDINGS = json.loads((TESTS / "data/recordings.json").read_text())
+MIB, GIB = 1 << 20, 1 << 30
+
+
+def gpu(recording="h100", *, attributes=None, fail=None, **keys):
+    """A recorded GPU with changes. `attributes` are by name, and None removes one."""
+    recorded = RECORDINGS[recording]
+    ids = RECORDINGS["attribute_ids"]
+    values = {**RECORDINGS["h100"]["attributes"], **recorded["attributes"], **(attributes or {})}
+    return {
+        "name": recorded["name"],
+        "memory": recorded["memory"],
+        "reserved": 480 * MIB,
+        **{f"attribute.{ids[name]}": value for name, value in values.items()},
+        **{f"fail.{call}": fault for call, fault in (fail or {}).items()},
+        **keys,
+    }
+
+
+def small_gpu(memory=64 * MIB, **keys):
+    """For tests that really write to its memory."""
+    return gpu(**{"memory": memory, "context_bytes": 4 * MIB, **keys})
+
+
+def uuid(number):
+    return f"GPU-{0xA0000000 + number * 0x01000001:08x}-1111-2222-3333-444455556666"
+
+
+class Machine(Host):
+    prelude = "from fakes import inside\n"
+
+    def __init__(self, folder, *gpus, nvml=True, env=None, fail=None, **keys):
+        self.log = folder / "calls.log"
+        keys = {"gpus": len(gpus), "log": self.log, **keys}
+        keys.update({f"fail.{call}": fault for call, fault in (fail or {}).items()})
+        if not nvml:  # a machine with a real driver would load that NVML instead
+            keys["fail.nvmlInit_v2"] = 9
+        for number, own in enumerate(gpus):
+            own = {"uuid": uuid(number), "pci": f"0000:{number + 1:02X}:00.0", **own}
+            keys.update({f"gpu{number}.{key}": value for key, value in own.items()})
+        lines = (f"{key}={value}\n" for key, value in keys.items() if value is not None)
+        description = folder / "machine.txt"
+        description.write_text("".join(lines), encoding="utf-8", errors="surrogateescape")
+        libraries = [BUILD / "cuda", *([BUILD / "nvml"] if nvml else [])]
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("CUDA_", "NVIDIA_", "GPUPROBE_", "PYTEST_", "SLURM_"))
+            and name not in ("COLUMNS", "NO_COLOR")
+        }
+        env = {
+            **inherited,
+            "FAKE_MACHINE": str(description),
+            "PYTHONPATH": f"{BUILD / 'site'}:{TESTS}",
+            "LD_LIBRARY_PATH": ":".join(map(str, libraries)),
+            **(env or {}),
+        }
+        super().__init__(folder, env)
+
+    def calls(self):
+        """The name of each fake call so far, from any process."""
+        return (
+            [line.split()[1] for line in self.log.read_text().splitlines()]
+            if self.log.exists()
+            else []
+        )
