@@ -202,8 +202,8 @@ int64_t fake_free_memory(int gpu) {
 }
 
 static bool has_room(int gpu, size_t bytes) {
-    /* A real H100 keeps a little over one page to itself. */
-    int64_t room = fake_free_memory(gpu) - fake_number(2293760, "gpu%d.slack", gpu);
+    /* A real H100 keeps its last page to itself. */
+    int64_t room = fake_free_memory(gpu) - fake_number(PAGE, "gpu%d.slack", gpu);
     return in_pages(bytes) <= room + fake_number(0, "gpu%d.spill", gpu) &&
            (int64_t)bytes <= fake_number(INT64_MAX, "gpu%d.largest_block", gpu);
 }
