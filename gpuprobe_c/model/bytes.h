@@ -1,0 +1,47 @@
+/* Bounded views of a file that may be damaged, and its little-endian numbers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+} gp_bytes;
+
+/* What is wrong with a file, as static text for its user, or NULL if nothing is. */
+typedef const char *gp_problem;
+
+/* False if the part does not lie within `whole`. */
+static inline bool gp_slice(gp_bytes whole, uint64_t offset, uint64_t size, gp_bytes *part) {
+    if (offset > whole.size || size > whole.size - offset) {
+        return false;
+    }
+    *part = (gp_bytes){size ? whole.data + offset : whole.data, size};
+    return true;
+}
+
+/* What follows the first `count` bytes, if anything. */
+static inline gp_bytes gp_skip(gp_bytes bytes, uint64_t count) {
+    return count < bytes.size ? (gp_bytes){bytes.data + count, bytes.size - count}
+                              : (gp_bytes){bytes.data, 0};
+}
+
+/* A number of `width` bytes. One that lies outside reads as 0. */
+static inline uint64_t gp_number_at(gp_bytes bytes, uint64_t offset, size_t width) {
+    gp_bytes field;
+    uint64_t number = 0;
+    if (gp_slice(bytes, offset, width, &field)) {
+        for (size_t i = 0; i < width; i++) {
+            number |= (uint64_t)field.data[i] << (8 * i);
+        }
+    }
+    return number;
+}
+
+static inline bool gp_starts_with(gp_bytes bytes, const char *prefix) {
+    size_t length = strlen(prefix);
+    return bytes.size >= length && memcmp(bytes.data, prefix, length) == 0;
+}

@@ -1,0 +1,29 @@
+/* The kernels of a cubin, and what each uses. */
+#pragma once
+
+#include "model/elf.h"
+
+typedef struct {
+    int sm;      /* 90 for sm_90 */
+    char suffix; /* 'a', 'f' or 0 */
+} gp_target;
+
+/* A figure that the file does not give is GP_UNKNOWN. */
+typedef struct {
+    gp_bytes name;
+    int64_t registers, barriers, static_shared, stack, max_block_size, required_block_size;
+} gp_cubin_kernel;
+
+typedef struct {
+    gp_target target;
+    bool relocatable;         /* then the device link may still raise every figure */
+    gp_cubin_kernel *kernels; /* the caller frees these, also after a problem */
+    size_t count;
+} gp_cubin;
+
+extern const char gp_out_of_memory[]; /* the one problem that is not the file's */
+
+gp_problem gp_cubin_target(const gp_elf *elf, gp_target *target);
+
+/* The kernels' names point into `file`. */
+gp_problem gp_read_cubin(gp_bytes file, gp_cubin *cubin);
