@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import stat
+import sys
 from contextlib import contextmanager
 
 from gpuprobe import _core
@@ -79,7 +80,7 @@ def _decode(data: bytes) -> str:
         return data.decode("cp1252", "replace")
 
 
-def read_stream(stream: BinaryIO, label: str) -> bytes:
+def _read_stream(stream: BinaryIO, label: str) -> bytes:
     chunks: list[bytes] = []
     size = 0
     while chunk := stream.read(1 << 20):
@@ -90,6 +91,14 @@ def read_stream(stream: BinaryIO, label: str) -> bytes:
                 f"{label}: over the limit of {MAX_UNMAPPED >> 20} MiB for a pipe: give a file"
             )
     return b"".join(chunks)
+
+
+def read_stdin() -> bytes:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise ValueError("- reads standard input, but nothing is piped in")
+    if data := _read_stream(sys.stdin.buffer, "stdin"):
+        return data
+    raise FormatError("stdin is empty: the compiler prints to stderr, so put 2>&1 before the |")
 
 
 def is_source(value: object) -> bool:
@@ -124,7 +133,7 @@ def opened(source: SourceArgument, label: str | None = None) -> Iterator[Source]
         raise ValueError("a str is taken as a path: give the text itself as bytes, with .encode()")
     with open(source, "rb") as file:
         facts = os.fstat(file.fileno())
-        piped = None if stat.S_ISREG(facts.st_mode) else read_stream(file, label)
+        piped = None if stat.S_ISREG(facts.st_mode) else _read_stream(file, label)
         with _named(label):
             yield (
                 Source(file.fileno(), facts.st_size) if piped is None else Source(piped, len(piped))

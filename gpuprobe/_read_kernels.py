@@ -1,0 +1,103 @@
+"""The kernels in a binary or in a compiler's output."""
+
+from __future__ import annotations
+
+import warnings
+
+from gpuprobe import _compatibility, _names, _source
+from gpuprobe._errors import FormatError
+from gpuprobe._kernel import Kernel, Kernels
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from typing import Any
+
+MAX_KERNELS = 2_000_000
+
+
+def _no_registers(kind: str, target: str) -> str:
+    arch = "sm_" + target.partition("_")[2]
+    return (
+        f"it holds only {kind}, which has no register count until it is compiled for a GPU: build "
+        f"with `nvcc -arch={arch}`"
+        + (f", or run `ptxas -v -arch={arch} FILE.ptx`" if kind == "PTX" else " and link it")
+    )
+
+
+def _from_binary(file: _source.Source, allow_none: bool) -> Iterable[dict[str, Any]]:
+    from gpuprobe._cubins import read_cubins
+
+    images = file.images()
+    if cubins := [image for image in images if image["target"].startswith("sm_")]:
+        return read_cubins(file, cubins)
+    if images:
+        target = images[0]["target"]
+        raise FormatError(_no_registers("LTO IR" if target.startswith("lto") else "PTX", target))
+    if allow_none:
+        return ()
+    raise FormatError("it holds no CUDA code")
+
+
+def _from_text(text: str, label: str, likely_arch: str | None) -> Iterable[dict[str, Any]]:
+    from gpuprobe._log import read_log
+
+    kernels, doubts = read_log(text, likely_arch)
+    for doubt in doubts:
+        warnings.warn(f"{label}: {doubt}", stacklevel=4)
+    if kernels:
+        return kernels
+    if header := _compatibility.ptx_header(text):
+        raise FormatError(_no_registers("PTX", header[0]))
+    raise FormatError(
+        "it is not a CUDA binary, and has no kernel's figures from ptxas, nvlink or cuobjdump. "
+        "Compile it with `nvcc -Xptxas -v`, which prints them to stderr"
+    )
+
+
+def _distinct(records: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A template's kernel comes once for each source file that uses it."""
+    found: dict[tuple[Any, ...], None] = {}
+    texts: dict[object, object] = {}  # one copy of each name serves every architecture
+    for count, record in enumerate(records):
+        if count == MAX_KERNELS:
+            raise FormatError(f"over the limit of {MAX_KERNELS:,} kernels")
+        values = map(record.get, Kernel._fields)
+        found[tuple(texts.setdefault(v, v) if type(v) is str else v for v in values)] = None
+    distinct = [dict(zip(Kernel._fields, values, strict=True)) for values in found]
+    linked = {(k["mangled_name"], k["arch"]) for k in distinct if k["relocatable"] is False}
+    return [
+        k for k in distinct if not (k["relocatable"] and (k["mangled_name"], k["arch"]) in linked)
+    ]
+
+
+def load(
+    source: _source.SourceArgument,
+    label: str | None = None,
+    *,
+    likely_arch: str | None = None,
+    allow_none: bool = False,
+) -> Kernels:
+    """`allow_none` accepts a host binary that has no GPU code."""
+    label = label or _source.label_of(source)
+    with _source.opened(source, label) as file:
+        records = _distinct(
+            _from_binary(file, allow_none)
+            if file.is_binary
+            else _from_text(file.text(), label, likely_arch)
+        )
+    readable = _names.demangle(record["mangled_name"] or "" for record in records)
+    for record in records:
+        if mangled := record["mangled_name"]:
+            record["name"] = readable.get(mangled, mangled)
+    return Kernels(map(Kernel._from_dict, records))
+
+
+def read_kernels(source: _source.SourceArgument) -> Sequence[Kernel]:
+    """What each kernel uses, for each architecture it was built for. Needs no GPU and no toolkit.
+
+    `source` is a path or bytes: a cubin, a fatbin, an object file, a library, a program, or the
+    output of `ptxas -v`, `nvlink -v` or `cuobjdump -res-usage`. Raises FormatError if it is
+    damaged, holds only PTX, or is something else.
+    """
+    return load(source)
