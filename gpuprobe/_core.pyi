@@ -27,10 +27,22 @@ def architectures() -> list[dict[str, Any]]: ...
 
 # launch.c
 def plan_launch(
+    device: object,
+    registers: object,
+    static_shared_memory: object,
+    dynamic_shared_memory: object,
+    shared_memory_per_thread: object,
+    barriers: object,
+    block_size: object,
+    max_block_size: object,
+    elements: object,
+    name: str | None,
     cls: type[_R],
     mapping: type[dict[str, Any]],
+    /,
+) -> _R: ...
+def launch_cliffs(
     device: object,
-    name: str | None,
     registers: object,
     static_shared_memory: object,
     dynamic_shared_memory: object,
@@ -40,7 +52,19 @@ def plan_launch(
     max_block_size: object,
     elements: object,
     /,
-) -> _R: ...
+) -> dict[str, Any]: ...
+def launch_curves(
+    device: object,
+    registers: object,
+    static_shared_memory: object,
+    dynamic_shared_memory: object,
+    shared_memory_per_thread: object,
+    barriers: object,
+    block_size: object,
+    max_block_size: object,
+    elements: object,
+    /,
+) -> dict[str, list[tuple[int, float]]]: ...
 
 # memory.c
 def memory_info(cls: type[_R], index: int | None, uuid: str | None, total: int | None, /) -> _R: ...

@@ -9,6 +9,7 @@ from gpuprobe._result import FrozenDict, Result
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
+    from typing import Any
 
     from gpuprobe._properties import DeviceProperties
     from gpuprobe._view import Block
@@ -39,6 +40,28 @@ class KernelConfig(Result):
     grid_size: int | None
 
     _brief = ("block_size", "dynamic_shared_memory", "blocks_per_sm", "occupancy", "limited_by")
+    _derived = ("advice",)
+
+    @property
+    def advice(self) -> tuple[str, ...]:
+        """What the launch needs, and the nearest changes that would move its occupancy."""
+        from gpuprobe._advice import advise
+
+        return advise(self)
+
+    def _inputs(self) -> tuple[Any, ...]:
+        """The arguments with which the core plans this launch again."""
+        return (
+            self.device,
+            self.registers,
+            self.static_shared_memory,
+            self.dynamic_shared_memory - self.shared_memory_per_thread * self.block_size,
+            self.shared_memory_per_thread,
+            self.barriers,
+            self.block_size,
+            self.max_block_size,
+            self.elements,
+        )
 
     def _view(self) -> list[Block]:
         from gpuprobe._launch_view import view
@@ -62,17 +85,31 @@ def kernel_config(
 ) -> KernelConfig:
     """The block size, shared memory, grid and occupancy of a launch.
 
+    `kernel` is a CuPy, Triton, Numba or cuda.core kernel, a Kernel, or a binary or a compiler log,
+    of which `name` picks one kernel. The keywords override what it says.
+
     With no `block_size` it picks the one with the most resident threads, as CUDA does. With no
     register count it assumes 32. `device` may be a catalogue GPU or an architecture, which need no
     GPU. Raises LaunchError if the launch cannot run.
     """
     if kernel is not None:
-        raise TypeError(f"kernel must be None, not {type(kernel).__name__}")
+        from gpuprobe._kernel_launch import configure
+
+        return configure(
+            kernel,
+            device,
+            name,
+            registers=registers,
+            static_shared_memory=static_shared_memory,
+            dynamic_shared_memory=dynamic_shared_memory,
+            shared_memory_per_thread=shared_memory_per_thread,
+            barriers=barriers,
+            block_size=block_size,
+            max_block_size=max_block_size,
+            elements=elements,
+        )
     return _core.plan_launch(
-        KernelConfig,
-        FrozenDict,
         device_properties(device),
-        name,
         registers,
         static_shared_memory,
         dynamic_shared_memory,
@@ -81,4 +118,7 @@ def kernel_config(
         block_size,
         max_block_size,
         elements,
+        name,
+        KernelConfig,
+        FrozenDict,
     )

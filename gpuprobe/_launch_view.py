@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from gpuprobe._launch import KernelConfig
+from gpuprobe._launch_picture import draw
 from gpuprobe._units import labelled, listed, number, plural
-from gpuprobe._view import Block, Fields, Heading
+from gpuprobe._view import Block, Fields, Heading, Note, Picture
 
 
 def _inputs(config: KernelConfig) -> str | None:
@@ -42,4 +43,5 @@ def view(config: KernelConfig) -> list[Block]:
         ("Limited by", ", ".join(config.limited_by).replace("_", " ")),
         ("Blocks allowed by", listed(*limits)),
     ]
-    return [Heading(f"{config.name or 'Launch'} on {config.device._label()}"), Fields(rows)]
+    title = f"{config.name or 'Launch'} on {config.device._label()}"
+    return [Heading(title), Fields(rows), Picture(draw(config)), *map(Note, config.advice)]

@@ -6,9 +6,10 @@ import argparse
 
 from gpuprobe._cli.output import Answer, answer_with
 from gpuprobe._launch import kernel_config
+from gpuprobe._launch_picture import draw
 
 
-def _block_size(text: str) -> tuple[int, ...]:
+def block_size(text: str) -> tuple[int, ...]:
     try:
         return tuple(int(part) for part in text.lower().replace("x", ",").split(","))
     except ValueError:
@@ -17,19 +18,34 @@ def _block_size(text: str) -> tuple[int, ...]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add("kernel", nargs="?", metavar="FILE", help="a binary or a compiler log; - reads stdin")
+    add("--name", help="which kernel of FILE")
     add("--device", help="an index, a UUID, a catalogue GPU (A100) or an architecture (sm_86)")
-    add("--registers", type=int, metavar="N", help="per thread (default: assume 32)")
+    add(
+        "--registers",
+        type=int,
+        metavar="N",
+        help="per thread (default: the kernel's, or assume 32)",
+    )
     add("--static-shared-memory", metavar="SIZE", help="per block")
     add("--dynamic-shared-memory", metavar="SIZE", help="per block")
     add("--shared-memory-per-thread", metavar="SIZE", default=0, help="dynamic, on top of that")
     add("--barriers", type=int, metavar="N", help="named barriers per block (default: assume 1)")
-    add("--block-size", type=_block_size, metavar="N", help="256 or 16x16 (default: the best)")
+    add("--block-size", type=block_size, metavar="N", help="256 or 16x16 (default: the best)")
     add("--max-block-size", type=int, metavar="N", help="the largest block to consider")
     add("--elements", type=int, metavar="N", help="size the grid for this many, one a thread")
+    add("--svg", metavar="FILE", help="save a picture of occupancy against each input")
 
 
 def run(options: argparse.Namespace) -> Answer:
+    kernel = options.kernel
+    if kernel == "-":
+        from gpuprobe._source import read_stdin
+
+        kernel = read_stdin()
     config = kernel_config(
+        kernel,
+        name=options.name,
         device=options.device,
         registers=options.registers,
         static_shared_memory=options.static_shared_memory,
@@ -40,4 +56,7 @@ def run(options: argparse.Namespace) -> Answer:
         max_block_size=options.max_block_size,
         elements=options.elements,
     )
+    if options.svg is not None:
+        with open(options.svg, "w", encoding="utf-8") as file:
+            file.write(draw(config, standalone=True) + "\n")
     return answer_with(config)

@@ -111,9 +111,8 @@ bool gp_plan_launch(const gp_launch_request *request, gp_launch *launch) {
     if (blocks == 0) { /* only with limits that no real device reports */
         return refuse(launch, "the device's limits leave no room for one block");
     }
-    int warps = (launch->block_size + GP_WARP_SIZE - 1) / GP_WARP_SIZE;
     launch->blocks_per_sm = blocks;
-    launch->occupancy = (double)(blocks * warps * GP_WARP_SIZE) / sm->threads;
+    launch->occupancy = gp_occupancy(sm, launch->block_size, blocks);
     launch->dynamic_shared = gp_dynamic_shared(usage, launch->block_size);
     launch->max_dynamic_shared = gp_shared_budget(sm, blocks) - usage->static_shared;
     launch->needs_opt_in = usage->static_shared + launch->dynamic_shared > sm->shared_per_block;

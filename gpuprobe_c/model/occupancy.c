@@ -30,6 +30,10 @@ int gp_largest_block_for_registers(const gp_sm *sm, int registers) {
     return min(min(warps, warps_in(sm->threads_per_block)) * GP_WARP_SIZE, sm->threads_per_block);
 }
 
+double gp_occupancy(const gp_sm *sm, int block_size, int blocks) {
+    return (double)(blocks * warps_in(block_size) * GP_WARP_SIZE) / sm->threads;
+}
+
 int64_t gp_dynamic_shared(const gp_usage *usage, int block_size) {
     return usage->dynamic_shared + usage->shared_per_thread * block_size;
 }

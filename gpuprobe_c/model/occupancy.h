@@ -36,6 +36,9 @@ typedef enum {
 int gp_blocks_per_sm(const gp_sm *sm, const gp_usage *usage, int block_size,
                      int limits[GP_LIMIT_COUNT]);
 
+/* The share of the SM's warps that these blocks hold. */
+double gp_occupancy(const gp_sm *sm, int block_size, int blocks);
+
 /* The dynamic shared memory of one block. */
 int64_t gp_dynamic_shared(const gp_usage *usage, int block_size);
 

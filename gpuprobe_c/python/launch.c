@@ -1,15 +1,10 @@
 /* kernel_config() from numbers. It is a hot path, so the result is filled in here. */
-#include "python/module.h"
-
-#include "model/launch.h"
+#include "python/launch.h"
 
 enum { ASSUMED_REGISTERS = 32, ASSUMED_BARRIERS = 1 };
 
 enum {
-    RESULT_TYPE,
-    MAPPING_TYPE,
     DEVICE,
-    KERNEL_NAME,
     REGISTERS,
     STATIC_SHARED,
     DYNAMIC_SHARED,
@@ -18,6 +13,9 @@ enum {
     BLOCK_SIZE,
     MAX_BLOCK_SIZE,
     ELEMENTS,
+    KERNEL_NAME = GP_LAUNCH_INPUTS,
+    RESULT_TYPE,
+    MAPPING_TYPE,
     ARGUMENT_COUNT
 };
 
@@ -241,26 +239,42 @@ static PyObject *make_result(PyObject **names, PyObject *const *args,
     return gp_finish(result, ok);
 }
 
+bool gp_as_launch(PyObject *module, PyObject *const *inputs, gp_launch_request *request,
+                  gp_launch *launch) {
+    *request = (gp_launch_request){0};
+    if (!read_needs(inputs, request) || !read_device(module, inputs[DEVICE], request)) {
+        return false;
+    }
+    if (!gp_plan_launch(request, launch)) {
+        gp_raise_as(module, GP_LAUNCH_ERROR, "cannot launch on sm_%d%d: %s",
+                    request->sm.rules->major, request->sm.rules->minor, launch->refusal);
+        return false;
+    }
+    return true;
+}
+
 static PyObject *plan_launch(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (count != ARGUMENT_COUNT) {
         return PyErr_Format(PyExc_TypeError, "plan_launch() takes %d arguments", ARGUMENT_COUNT);
     }
-    gp_launch_request request = {0};
+    gp_launch_request request;
     gp_launch launch;
-    if (!read_needs(args, &request) || !read_device(module, args[DEVICE], &request)) {
-        return NULL;
-    }
-    if (!gp_plan_launch(&request, &launch)) {
-        return gp_raise_as(module, GP_LAUNCH_ERROR, "cannot launch on sm_%d%d: %s",
-                           request.sm.rules->major, request.sm.rules->minor, launch.refusal);
-    }
-    return make_result(gp_module_state(module)->names, args, &request, &launch);
+    return gp_as_launch(module, args, &request, &launch)
+               ? make_result(gp_module_state(module)->names, args, &request, &launch)
+               : NULL;
 }
+
+#define INPUTS                                                                                     \
+    "device, registers, static_shared_memory, dynamic_shared_memory, "                             \
+    "shared_memory_per_thread, barriers, block_size, max_block_size, elements"
 
 PyMethodDef gp_launch_methods[] = {
     {"plan_launch", (PyCFunction)(void (*)(void))plan_launch, METH_FASTCALL,
-     "plan_launch(cls, mapping, device, name, registers, static_shared_memory, "
-     "dynamic_shared_memory, shared_memory_per_thread, barriers, block_size, max_block_size, "
-     "elements, /)\n--\n\nA new `cls` that describes the launch, with its limits in a `mapping`."},
+     "plan_launch(" INPUTS ", name, cls, mapping, /)\n--\n\n"
+     "A new `cls` that describes the launch, with its limits in a `mapping`."},
+    {"launch_cliffs", (PyCFunction)(void (*)(void))gp_launch_cliffs, METH_FASTCALL,
+     "launch_cliffs(" INPUTS ", /)\n--\n\nThe nearest launches with another occupancy."},
+    {"launch_curves", (PyCFunction)(void (*)(void))gp_launch_curves, METH_FASTCALL,
+     "launch_curves(" INPUTS ", /)\n--\n\nOccupancy over each input, as (last value, occupancy)."},
     {0},
 };

@@ -1,0 +1,118 @@
+#include "model/cliffs.h"
+
+static const gp_variant none = {.blocks = GP_UNKNOWN};
+
+static gp_variant try_variant(const gp_launch_request *request, gp_usage usage, int block_size) {
+    int limits[GP_LIMIT_COUNT];
+    int blocks = block_size > request->max_block_size
+                     ? 0
+                     : gp_blocks_per_sm(&request->sm, &usage, block_size, limits);
+    return (gp_variant){
+        .registers = usage.registers,
+        .barriers = usage.barriers,
+        .block_size = block_size,
+        .blocks = blocks,
+        .shared = usage.static_shared + gp_dynamic_shared(&usage, block_size),
+        .occupancy = gp_occupancy(&request->sm, block_size, blocks),
+    };
+}
+
+static gp_usage with_shared(gp_usage usage, int64_t bytes) {
+    usage.static_shared = usage.shared_per_thread = 0;
+    usage.dynamic_shared = bytes;
+    return usage;
+}
+
+/* Several limits may bind at once, and then each has to give. */
+static gp_variant find_leaner(const gp_launch_request *request, const gp_launch *launch) {
+    const gp_sm *sm = &request->sm;
+    gp_usage usage = request->usage;
+    int wanted = launch->blocks_per_sm + 1;
+    if (launch->limits[GP_BY_SHARED_MEMORY] < wanted) {
+        int64_t budget = gp_shared_budget(sm, wanted);
+        usage = with_shared(usage, budget > 0 ? budget : 0);
+    }
+    int limits[GP_LIMIT_COUNT];
+    while (gp_blocks_per_sm(sm, &usage, launch->block_size, limits) < wanted) {
+        if (limits[GP_BY_REGISTERS] < wanted && usage.registers > 1) {
+            usage.registers--;
+        } else if (limits[GP_BY_BARRIERS] < wanted && usage.barriers > 1) {
+            usage.barriers--;
+        } else {
+            return none;
+        }
+    }
+    return try_variant(request, usage, launch->block_size);
+}
+
+static gp_variant find_better_size(const gp_launch_request *request, const gp_launch *launch,
+                                   gp_usage usage) {
+    int size = gp_best_block(&request->sm, &usage, request->max_block_size);
+    gp_variant best = try_variant(request, usage, size);
+    return best.occupancy > launch->occupancy ? best : none;
+}
+
+static gp_variant find_leaner_sized(const gp_launch_request *request, const gp_launch *launch) {
+    gp_usage usage = request->usage;
+    gp_variant found = none;
+    while (found.blocks == GP_UNKNOWN && --usage.registers > 0) {
+        found = find_better_size(request, launch, usage);
+    }
+    return found;
+}
+
+static gp_variant find_heavier(const gp_launch_request *request, const gp_launch *launch) {
+    gp_usage usage = request->usage;
+    while (++usage.registers <= GP_MAX_REGISTERS) {
+        gp_variant found = try_variant(request, usage, launch->block_size);
+        if (found.blocks < launch->blocks_per_sm) {
+            return found;
+        }
+    }
+    return none;
+}
+
+gp_cliffs gp_find_cliffs(const gp_launch_request *request, const gp_launch *launch) {
+    return (gp_cliffs){
+        .leaner = find_leaner(request, launch),
+        .resized = find_better_size(request, launch, request->usage),
+        .leaner_sized = find_leaner_sized(request, launch),
+        .heavier = find_heavier(request, launch),
+    };
+}
+
+static double occupancy_at(const gp_launch_request *request, int block_size, gp_axis axis,
+                           int value) {
+    gp_usage usage = request->usage;
+    if (axis == GP_OVER_REGISTERS) {
+        usage.registers = value;
+    } else if (axis == GP_OVER_SHARED) {
+        usage = with_shared(usage, value);
+    }
+    return try_variant(request, usage, axis == GP_OVER_BLOCK_SIZE ? value : block_size).occupancy;
+}
+
+int gp_occupancy_curve(const gp_launch_request *request, const gp_launch *launch, gp_axis axis,
+                       gp_step steps[GP_MAX_STEPS]) {
+    const gp_sm *sm = &request->sm;
+    /* Each resource is handed out in units, so nothing changes within a stride. */
+    const struct {
+        int stride, most;
+    } ranges[] = {
+        [GP_OVER_BLOCK_SIZE] = {GP_WARP_SIZE, sm->threads_per_block},
+        [GP_OVER_REGISTERS] = {1, GP_MAX_REGISTERS},
+        [GP_OVER_SHARED] = {sm->rules->shared_unit, sm->shared_per_block_optin},
+    };
+    int count = 0;
+    for (int value = ranges[axis].stride; value <= ranges[axis].most;
+         value += ranges[axis].stride) {
+        double occupancy = occupancy_at(request, launch->block_size, axis, value);
+        bool is_new = count == 0 || occupancy != steps[count - 1].occupancy;
+        if (is_new && count == GP_MAX_STEPS) {
+            break;
+        }
+        count += is_new;
+        steps[count - 1] = (gp_step){value, occupancy};
+    }
+    return count;
+}
