@@ -20,7 +20,9 @@ FAST_STARTERS = {
     "python -c pass": python("pass"),
     "floor: two cudart calls through ctypes": python(FLOOR),
     "python -m gpuprobe": [sys.executable, "-m", "gpuprobe"],
-    "cuda.bindings": python("from cuda.bindings import runtime as r; print(r.cudaGetDeviceProperties(0)[1].name)"),
+    "cuda.bindings": python(
+        "from cuda.bindings import runtime as r; print(r.cudaGetDeviceProperties(0)[1].name)"
+    ),
     "pynvml (NVML only)": python(
         "import pynvml as n; n.nvmlInit(); print(n.nvmlDeviceGetName(n.nvmlDeviceGetHandleByIndex(0)))"
     ),
@@ -37,7 +39,9 @@ IMPORT = "import time; t = time.perf_counter(); import gpuprobe; print(time.perf
 def cold(quick: bool) -> None:
     found = processes(FAST_STARTERS, 15) | ({} if quick else processes(SLOW_STARTERS, 3))
     floor = list(FAST_STARTERS)[1]
-    report("A fresh process that names the GPU", {k: v[0] for k, v in found.items()}, "ms", 1e3, floor)
+    report(
+        "A fresh process that names the GPU", {k: v[0] for k, v in found.items()}, "ms", 1e3, floor
+    )
     report("Its peak memory", {k: v[1] for k, v in found.items()}, "MiB", 1, floor)
     imports = [float(subprocess.check_output(python(IMPORT))) for _ in range(9)]
     print(f"\nimport gpuprobe: {statistics.median(imports) * 1e3:.2f} ms")
@@ -75,7 +79,9 @@ def warm() -> None:
     }
     report("Best block size", calls(launch, 20000), "us", 1e6, "CuPy's bare driver call")
     largest = {
-        "one cudaMalloc and cudaFree of that size": lambda: runtime.cudaFree(runtime.cudaMalloc(size)[1]),
+        "one cudaMalloc and cudaFree of that size": lambda: runtime.cudaFree(
+            runtime.cudaMalloc(size)[1]
+        ),
         "gpuprobe": lambda: gpuprobe.max_alloc(),
     }
     report("Largest allocation, with a context", calls(largest, 1), "ms", 1e3, next(iter(largest)))

@@ -32,11 +32,16 @@ def processes(commands: Mapping[str, Sequence[str]], rounds: int) -> dict[str, t
     }
 
 
-def calls(functions: Mapping[str, Callable[[], object]], number: int, rounds: int = 9) -> dict[str, float]:
+def calls(
+    functions: Mapping[str, Callable[[], object]], number: int, rounds: int = 9
+) -> dict[str, float]:
     """Median seconds of one warm call of each. They take turns too."""
     for function in functions.values():
         function()
-    samples = [[timeit.timeit(f, number=number) / number for f in functions.values()] for _ in range(rounds)]
+    samples = [
+        [timeit.timeit(f, number=number) / number for f in functions.values()]
+        for _ in range(rounds)
+    ]
     return dict(zip(functions, map(statistics.median, zip(*samples, strict=True)), strict=True))
 
 

@@ -6,6 +6,7 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `import gpuprobe` stays instant.
 _HOMES = {
+    "Benchmark": "_benchmark",
     "CudaError": "_errors",
     "DeviceProperties": "_properties",
     "Error": "_errors",
@@ -18,11 +19,13 @@ _HOMES = {
     "KernelConfig": "_launch",
     "LaunchError": "_errors",
     "MaxAlloc": "_memory",
+    "Measurement": "_benchmark",
     "MemoryInfo": "_memory",
     "NoDeviceError": "_errors",
     "Report": "_report",
     "Status": "_status",
     "Targets": "_targets",
+    "bench": "_bench",
     "binary_targets": "_targets",
     "device_count": "_devices",
     "device_properties": "_devices",
@@ -33,6 +36,7 @@ _HOMES = {
     "max_alloc": "_memory",
     "memory_info": "_memory",
     "read_kernels": "_read_kernels",
+    "selftest": "_selftest",
     "status": "_status",
 }
 

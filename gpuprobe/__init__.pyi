@@ -1,3 +1,5 @@
+from gpuprobe._bench import bench
+from gpuprobe._benchmark import Benchmark, Measurement
 from gpuprobe._devices import device_count, device_properties, devices, get_gpu_info
 from gpuprobe._doctor import doctor
 from gpuprobe._errors import (
@@ -14,11 +16,13 @@ from gpuprobe._memory import MaxAlloc, MemoryInfo, max_alloc, memory_info
 from gpuprobe._properties import DeviceProperties
 from gpuprobe._read_kernels import read_kernels
 from gpuprobe._report import Finding, Report
+from gpuprobe._selftest import selftest
 from gpuprobe._status import GpuProcess, GpuStatus, Status, status
 from gpuprobe._targets import Targets, binary_targets
 
 __version__: str
 __all__ = [
+    "Benchmark",
     "CudaError",
     "DeviceProperties",
     "Error",
@@ -31,11 +35,13 @@ __all__ = [
     "KernelConfig",
     "LaunchError",
     "MaxAlloc",
+    "Measurement",
     "MemoryInfo",
     "NoDeviceError",
     "Report",
     "Status",
     "Targets",
+    "bench",
     "binary_targets",
     "device_count",
     "device_properties",
@@ -46,5 +52,6 @@ __all__ = [
     "max_alloc",
     "memory_info",
     "read_kernels",
+    "selftest",
     "status",
 ]

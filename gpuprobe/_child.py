@@ -85,6 +85,16 @@ def check_timeout(value: object, name: str = "timeout") -> float:
     return float(value)
 
 
+class Deadline:
+    """One `timeout` for work that takes several jobs in a row."""
+
+    def __init__(self, timeout: object) -> None:
+        self._end = time.monotonic() + check_timeout(timeout)
+
+    def left(self) -> float:
+        return max(self._end - time.monotonic(), 0)
+
+
 def _environment(overrides: Mapping[str, str | None]) -> dict[str, str]:
     changes: dict[str, str | None] = {"PYTHONPATH": None, "PYTHONINSPECT": None}
     # Where CUDA has started, the variable may have changed since. Indices mean what they mean here.
@@ -138,7 +148,7 @@ class _Child:
         code = self.process.returncode
         if expired:
             self.job.timed_out = True
-            cause = f"no answer within {timeout:g} s: the driver or a GPU may be hung"
+            cause = f"no answer within {round(timeout, 1):g} s: the driver or a GPU may be hung"
         else:
             how = signal.strsignal(-code) if code and code < 0 else f"exit code {code}"
             last = self.complaints.decode(errors="replace").strip().rpartition("\n")[2]
@@ -146,7 +156,7 @@ class _Child:
         self.job.error = _errors.Error(cause)
 
 
-def _listen(children: Sequence[_Child], deadline: float) -> set[_Child]:
+def _listen(children: Sequence[_Child], deadline: float, renewal: float) -> set[_Child]:
     """Passes on what the children write. Returns those that are still there at the deadline."""
     with selectors.DefaultSelector() as selector:
         for child in children:
@@ -160,6 +170,8 @@ def _listen(children: Sequence[_Child], deadline: float) -> set[_Child]:
             for key, _ in selector.select(min(left, _LONGEST_POLL_SECONDS)):
                 if data := os.read(key.fd, 1 << 16):
                     key.data[1](data)
+                    if key.fileobj is key.data[0].messages:
+                        deadline = max(deadline, time.monotonic() + renewal)
                 else:
                     selector.unregister(key.fileobj)
 
@@ -180,8 +192,11 @@ def _stop(children: Sequence[_Child]) -> None:
             pipe.close()
 
 
-def run_all(jobs: Sequence[Job], timeout: float) -> None:
-    """Runs the jobs at once, each in its own process, and fills in what came of them."""
+def run_all(jobs: Sequence[Job], timeout: float, *, renewed: bool = False) -> None:
+    """Runs the jobs at once, each in its own process, and fills in what came of them.
+
+    If `renewed`, the timeout starts afresh with every event.
+    """
     deadline = time.monotonic() + timeout
     children: list[_Child] = []
     with ExitStack() as cleanup:
@@ -189,7 +204,7 @@ def run_all(jobs: Sequence[Job], timeout: float) -> None:
         for job in jobs:
             children.append(_Child(job))
             children[-1].send()
-        late = _listen(children, deadline)
+        late = _listen(children, deadline, timeout if renewed else 0)
     for child in children:
         if not child.job.finished:
             child.explain_silence(timeout, child in late)

@@ -1,6 +1,7 @@
 import itertools
 
 import pytest
+
 from host import Host
 
 

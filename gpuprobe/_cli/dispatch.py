@@ -21,6 +21,8 @@ COMMANDS = {
     "max-alloc": "find the largest allocation that succeeds",
     "kernel-config": "work out block size, shared memory and occupancy",
     "inspect": "list the kernels or targets of a binary or a compiler log",
+    "selftest": "check that the GPUs compute correctly",
+    "bench": "measure bandwidth, FP32 rate and launch latency",
     "doctor": "say why CUDA does not work",
     "status": "show what the GPUs are doing",
 }

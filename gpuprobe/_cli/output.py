@@ -12,8 +12,9 @@ from gpuprobe._view import Block, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import argparse
     from collections.abc import Mapping
-    from typing import TextIO
+    from typing import Any, TextIO
 
 FORMAT_VERSION = 1
 DONE, COULD_NOT_WORK, BAD_INPUT, CLEANUP_FAILED, ANSWER_IS_NO = range(5)
@@ -31,6 +32,16 @@ class Answer:
 
 def answer_with(result: Result, exit_code: int = DONE) -> Answer:
     return Answer(result.to_dict(), result._view(), exit_code)
+
+
+def keywords(options: argparse.Namespace, *but: str) -> dict[str, Any]:
+    """The flags that were given, as the keyword arguments of the same names."""
+    skipped = {"json", "run", *but}
+    return {
+        name: value
+        for name, value in vars(options).items()
+        if value is not None and name not in skipped
+    }
 
 
 def _write(stream: TextIO | None, text: str) -> None:

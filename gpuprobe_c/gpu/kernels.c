@@ -26,11 +26,14 @@ void gp_program_close(gp_program *program, gp_error *error) {
     *program = (gp_program){0};
 }
 
-bool gp_program_launch(const gp_program *program, const char *kernel, unsigned blocks,
+bool gp_program_kernel(const gp_program *program, const char *name, cudaKernel_t *kernel,
+                       gp_error *error) {
+    return GP_CUDA(error, cudaLibraryGetKernel, kernel, program->library, name);
+}
+
+bool gp_program_launch(const gp_program *program, cudaKernel_t kernel, unsigned blocks,
                        unsigned threads, void **arguments, gp_error *error) {
-    cudaKernel_t handle = NULL;
     dim3 grid = {blocks, 1, 1};
     dim3 block = {threads, 1, 1};
-    return GP_CUDA(error, cudaLibraryGetKernel, &handle, program->library, kernel) &&
-           GP_CUDA(error, cudaLaunchKernel, handle, grid, block, arguments, 0, program->stream);
+    return GP_CUDA(error, cudaLaunchKernel, kernel, grid, block, arguments, 0, program->stream);
 }

@@ -5,7 +5,7 @@
 
 #include <cuda_runtime_api.h>
 
-extern const char gp_ptx_pattern[];
+extern const char gp_ptx_bench[], gp_ptx_life[], gp_ptx_pattern[];
 
 typedef struct {
     cudaLibrary_t library;
@@ -16,6 +16,9 @@ typedef struct {
 bool gp_program_open(gp_program *program, const char *ptx, gp_error *error);
 void gp_program_close(gp_program *program, gp_error *error);
 
+bool gp_program_kernel(const gp_program *program, const char *name, cudaKernel_t *kernel,
+                       gp_error *error);
+
 /* Queues one kernel on the program's stream. */
-bool gp_program_launch(const gp_program *program, const char *kernel, unsigned blocks,
+bool gp_program_launch(const gp_program *program, cudaKernel_t kernel, unsigned blocks,
                        unsigned threads, void **arguments, gp_error *error);

@@ -16,7 +16,9 @@ static bool run(const gp_program *program, const char *kernel, const gp_pattern 
     gp_word flip = pattern->inverted ? ~0ULL : 0;
     void *arguments[] = {(void *)&memory, &first, &end, &seed, &flip};
     unsigned blocks = (unsigned)((end - first) / WORDS_PER_BLOCK + 1);
-    return gp_program_launch(program, kernel, blocks, THREADS, arguments, error) &&
+    cudaKernel_t handle = NULL;
+    return gp_program_kernel(program, kernel, &handle, error) &&
+           gp_program_launch(program, handle, blocks, THREADS, arguments, error) &&
            GP_CUDA(error, cudaStreamSynchronize, program->stream);
 }
 

@@ -27,8 +27,9 @@ static PyMethodDef methods[] = {
 
 static int execute(PyObject *module) {
     static PyMethodDef *const tables[] = {
-        gp_argument_methods, gp_binary_methods, gp_device_methods, gp_status_methods,
-        gp_stress_methods,   gp_launch_methods, gp_memory_methods, gp_runtime_methods,
+        gp_argument_methods, gp_binary_methods, gp_device_methods,
+        gp_status_methods,   gp_stress_methods, gp_launch_methods,
+        gp_life_methods,     gp_memory_methods, gp_runtime_methods,
     };
     static const char *const names[] = {
 #define X(name) #name,

@@ -54,6 +54,7 @@ extern PyMethodDef gp_device_methods[];
 extern PyMethodDef gp_status_methods[];
 extern PyMethodDef gp_stress_methods[];
 extern PyMethodDef gp_launch_methods[];
+extern PyMethodDef gp_life_methods[];
 extern PyMethodDef gp_memory_methods[];
 extern PyMethodDef gp_runtime_methods[];
 

@@ -7,6 +7,7 @@
 
 struct CUstream_st {
     int gpu;
+    double clock; /* the seconds that its work would have taken */
 };
 
 /* Loads and starts the driver, as the first call of the real runtime does. */
@@ -32,10 +33,13 @@ int fake_runtime_context(void);
 /* A kernel of the product, done on the CPU. NULL if there is none of that name. */
 typedef struct {
     const char *name;
-    void (*run)(void **arguments);
+    double (*run)(void **arguments, size_t threads); /* gives the seconds it would take */
 } fake_kernel;
 
 const fake_kernel *fake_find_kernel(const char *name);
 
 /* The product's one __device__ variable, on the current GPU. */
 void *fake_pattern_tally(size_t *bytes);
+
+/* The seconds that this much work takes on the current GPU, at the key `rate.KIND`. */
+double fake_duration(const char *kind, double amount);

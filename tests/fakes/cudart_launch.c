@@ -14,7 +14,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags) {
     fake_require(flags == cudaStreamNonBlocking, "a blocking stream waits for the caller's work");
     *pStream = malloc(sizeof **pStream);
     RETURN_IF(*pStream ? 0 : cudaErrorMemoryAllocation);
-    (*pStream)->gpu = fake_current()->gpu;
+    **pStream = (struct CUstream_st){.gpu = fake_current()->gpu};
     fake_hold("stream", 1);
     return cudaSuccess;
 }
@@ -78,6 +78,11 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
     bool fits = gridDim.x > 0 && gridDim.x <= INT32_MAX && blockDim.x > 0 && blockDim.x <= 1024;
     RETURN_IF(fits && sharedMem <= 49152 ? 0 : cudaErrorInvalidConfiguration);
     RETURN_IF(fake_call(kernel->name, stream->gpu));
-    kernel->run(args);
+    stream->clock += kernel->run(args, (size_t)gridDim.x * blockDim.x);
+    return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize(void) {
+    CONTEXT_CALL();
     return cudaSuccess;
 }

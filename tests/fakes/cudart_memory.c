@@ -2,6 +2,7 @@
  */
 #include "cudart.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* The key `capturing` stands for a graph capture in another thread. */
@@ -52,6 +53,26 @@ cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, enum cudaMemcpy
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind,
                             cudaStream_t stream) {
     CONTEXT_CALL();
-    fake_require(stream, "work on the legacy stream waits for the caller's work");
+    RETURN_IF(
+        stream
+            ? 0
+            : cudaErrorInvalidResourceHandle); /* the legacy stream waits for the caller's work */
+    stream->clock += kind == cudaMemcpyDeviceToDevice ? fake_duration("memory", 2.0 * (double)count)
+                                                      : fake_duration("host", (double)count);
     return copy(dst, src, count, kind);
+}
+
+cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned flags) {
+    CONTEXT_CALL();
+    *pHost = flags ? NULL : malloc(size);
+    RETURN_IF(*pHost ? 0 : cudaErrorMemoryAllocation);
+    fake_hold("pinned", 1);
+    return cudaSuccess;
+}
+
+cudaError_t cudaFreeHost(void *ptr) {
+    CONTEXT_CALL();
+    free(ptr);
+    fake_hold("pinned", -1);
+    return cudaSuccess;
 }

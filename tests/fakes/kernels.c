@@ -1,5 +1,6 @@
 /* The product's kernels, done naively on the CPU. Only tests/gpu runs the real ones. */
 #include "cudart.h"
+#include "kernels/shapes.h"
 #include "model/pattern.h"
 
 #include <string.h>
@@ -19,7 +20,7 @@ static void *local(void *memory, size_t bytes) {
     return memory;
 }
 
-static void pattern_write(void **arguments) {
+static double pattern_write(void **arguments, size_t threads) {
     gp_word end = ARGUMENT(gp_word, 2);
     gp_word *words = local(ARGUMENT(void *, 0), end * sizeof *words);
     /* A cell that is stuck at zero shows only where the pattern has a one. */
@@ -27,9 +28,10 @@ static void pattern_write(void **arguments) {
     for (gp_word i = ARGUMENT(gp_word, 1); i < end; i++) {
         words[i] = i == stuck ? 0 : gp_pattern_word(ARGUMENT(gp_word, 3), i) ^ ARGUMENT(gp_word, 4);
     }
+    return fake_duration("launch", threads > 0);
 }
 
-static void pattern_check(void **arguments) {
+static double pattern_check(void **arguments, size_t threads) {
     gp_word end = ARGUMENT(gp_word, 2);
     const gp_word *words = local(ARGUMENT(void *, 0), end * sizeof *words);
     gp_pattern_tally *tally = &tallies[fake_current()->gpu];
@@ -39,12 +41,59 @@ static void pattern_check(void **arguments) {
             tally->first_bad = i < tally->first_bad ? i : tally->first_bad;
         }
     }
+    return fake_duration("launch", threads > 0);
+}
+
+static int cell(const unsigned char *row, size_t x) {
+    return row[x / 8] >> x % 8 & 1;
+}
+
+static double life_step(void **arguments, size_t threads) {
+    size_t width = ARGUMENT(unsigned, 2);
+    size_t rows = ARGUMENT(unsigned, 3);
+    size_t stride = (width + 127) / 128 * 16;
+    const unsigned char *from = local(ARGUMENT(void *, 0), (rows + 2) * stride);
+    unsigned char *to = local(ARGUMENT(void *, 1), (rows + 2) * stride);
+    fake_require(threads >= stride / 16 * ((rows + GP_LIFE_ROWS - 1) / GP_LIFE_ROWS),
+                 "the grid does not cover the slab");
+    memset(to + stride, 0, rows * stride);
+    for (size_t y = 1; y <= rows; y++) {
+        for (size_t x = 0; x < width; x++) {
+            int self = cell(from + y * stride, x);
+            int around = -self;
+            for (size_t i = 0; i < 9; i++) {
+                around += cell(from + (y + i / 3 - 1) * stride, (x + width + i % 3 - 1) % width);
+            }
+            to[y * stride + x / 8] |= (around == 3 || (around == 2 && self)) << x % 8;
+        }
+    }
+    if (rows && fake_text("gpu%d.miscomputes", fake_current()->gpu)) {
+        to[stride] ^= 1;
+    }
+    return 0;
+}
+
+static double bench_memory(void **arguments, size_t threads) {
+    size_t bytes = threads * GP_BENCH_VECTORS * 16;
+    local(ARGUMENT(void *, 0), bytes);
+    return fake_duration("memory", (double)bytes);
+}
+
+static double bench_fma(void **arguments, size_t threads) {
+    local(ARGUMENT(void *, 0), sizeof(float));
+    return fake_duration("flops", 2.0 * GP_BENCH_FMAS * (double)threads);
+}
+
+static double bench_nothing(void **arguments, size_t threads) {
+    return fake_duration("launch", arguments && threads);
 }
 
 const fake_kernel *fake_find_kernel(const char *name) {
     static const fake_kernel kernels[] = {
-        {"pattern_write", pattern_write},
-        {"pattern_check", pattern_check},
+        {"pattern_write", pattern_write}, {"pattern_check", pattern_check},
+        {"life_step", life_step},         {"bench_write", bench_memory},
+        {"bench_read", bench_memory},     {"bench_fma", bench_fma},
+        {"bench_nothing", bench_nothing},
     };
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++) {
         if (strcmp(kernels[i].name, name) == 0) {

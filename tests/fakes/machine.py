@@ -9,6 +9,9 @@ Keys of a GPU:
     used, neighbours            the bytes and the number of other processes
     context_bytes, slack, largest_block, spill, grab, grab_at      the allocator
     stuck_word                  the index of a word of memory that is always zero
+    miscomputes                 its Game of Life gets one cell wrong
+    no_peers, broken_link_to    it has no peer access; what it sends directly to that GPU is lost
+    rate.KIND                   the work done in a second: memory, host, peer, flops, launch
 Keys of either:
     fail.CALL                   a code, "hang" or "crash", with "@N" for the Nth call alone. CALL is
                                 a function, a kernel, "cuInit" or "context"
@@ -18,9 +21,8 @@ import json
 import os
 from pathlib import Path
 
-from host import Host
-
 import gpuprobe
+from host import Host
 
 TESTS = Path(__file__).resolve().parent.parent
 BUILD = Path(gpuprobe.__file__).parents[2]

@@ -181,14 +181,26 @@ def test_launches_equal_the_drivers(host, needs):
                 _Pragma("unroll") for (int i = 0; i < 200; i++) v[i] = v[i] * v[(i + 7) % 200] + s[r];
             for (int i = 0; i < 200; i++) p[i * 32 + threadIdx.x] = v[i]; }"""
         driver, pairs = cupy.cuda.driver, []
-        for cap, words in [(24, 1), (40, 5000), (64, 1), (72, 250), (104, 12000), (168, 1), (255, 9)]:
+        for cap, words in [
+            (24, 1),
+            (40, 5000),
+            (64, 1),
+            (72, 250),
+            (104, 12000),
+            (168, 1),
+            (255, 9),
+        ]:
             kernel = cupy.RawKernel(source, "k", (f"-maxrregcount={cap}", f"-DWORDS={words}"))
             needs = {"registers": kernel.num_regs, "static_shared_memory": kernel.shared_size_bytes}
             kernel.max_dynamic_shared_size_bytes = 150_000
             for dynamic in (0, 1000, 28161, 70000, 150_000):
                 for bound in (1024, 500, 96, 33):
-                    ours = gpuprobe.kernel_config(**needs, dynamic_shared_memory=dynamic, max_block_size=bound)
-                    theirs = driver.occupancyMaxPotentialBlockSize(kernel.kernel.ptr, dynamic, bound)
+                    ours = gpuprobe.kernel_config(
+                        **needs, dynamic_shared_memory=dynamic, max_block_size=bound
+                    )
+                    theirs = driver.occupancyMaxPotentialBlockSize(
+                        kernel.kernel.ptr, dynamic, bound
+                    )
                     pairs.append(((ours.min_grid_size, ours.block_size), tuple(theirs)))
         return pairs
 

@@ -1,0 +1,42 @@
+#include "gpu/stress.h"
+
+#include <cuda_runtime_api.h>
+
+bool gp_use_device(int index, gp_error *error) {
+    if (error->code == 0) {
+        error->device = index;
+    }
+    return GP_CUDA(error, cudaSetDevice, index);
+}
+
+bool gp_connect(int from, int to, bool *direct, gp_error *error) {
+    int possible = 0;
+    *direct = from == to;
+    if (!gp_use_device(from, error) ||
+        (from != to && !GP_CUDA(error, cudaDeviceCanAccessPeer, &possible, from, to))) {
+        return false;
+    }
+    if (!possible) {
+        return true;
+    }
+    gp_error attempt = GP_NO_ERROR(from);
+    *direct = GP_CUDA(&attempt, cudaDeviceEnablePeerAccess, to, 0) ||
+              attempt.code == cudaErrorPeerAccessAlreadyEnabled;
+    /* Without NVSwitch a GPU can have eight peers at most. */
+    return *direct || attempt.code == cudaErrorTooManyPeers ||
+           gp_check(error, attempt.code, attempt.call);
+}
+
+bool gp_flip_bit(void *byte, gp_error *error) {
+    unsigned char value = 0;
+    if (!GP_CUDA(error, cudaMemcpy, &value, byte, 1, cudaMemcpyDeviceToHost)) {
+        return false;
+    }
+    value ^= 1;
+    return gp_upload(byte, &value, 1, error);
+}
+
+bool gp_upload(void *to, const void *from, size_t bytes, gp_error *error) {
+    return GP_CUDA(error, cudaMemcpy, to, from, bytes, cudaMemcpyHostToDevice) &&
+           GP_CUDA(error, cudaDeviceSynchronize, );
+}

@@ -1,0 +1,98 @@
+// One generation of the Game of Life on a slab, a bit a cell (see model/board.h). Both buffers have
+// a halo row above and below the slab's own `rows` rows.
+#include "kernels/shapes.h"
+
+// 128 cells of a row, each with the two-bit count of itself and the cells to either side.
+struct Triples {
+    unsigned cells[4], low[4], high[4];
+};
+
+// Where a thread's 128 cells find their neighbours, the torus included.
+struct Column {
+    unsigned own, west, east; // indices of 32-bit words in the row
+    unsigned west_shift;      // brings the western neighbour to the top bit
+    unsigned inside[4];       // the bits that are cells
+    unsigned edge[4];         // the first bit of padding, which stands in for cell 0
+};
+
+static __device__ unsigned majority(unsigned a, unsigned b, unsigned c) {
+    return (a & b) | (c & (a | b));
+}
+
+static __device__ Column locate(unsigned column, unsigned columns, unsigned width) {
+    Column at;
+    at.own = 4 * column;
+    at.west = column ? at.own - 1 : (width - 1) / 32;
+    at.west_shift = column ? 0 : 31 - (width - 1) % 32;
+    at.east = column + 1 < columns ? at.own + 4 : 0;
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        int cells = (int)(width - 32 * (at.own + i));
+        at.edge[i] = (unsigned)cells < 32 ? 1u << cells : 0;
+        at.inside[i] = cells < 0 ? 0 : at.edge[i] - 1;
+    }
+    return at;
+}
+
+static __device__ Triples load(const unsigned *__restrict__ row, const Column &at) {
+    uint4 own = __ldg((const uint4 *)(row + at.own));
+    unsigned words[6] = {
+        __ldg(row + at.west) << at.west_shift, own.x, own.y, own.z, own.w, __ldg(row + at.east)};
+    Triples sums;
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        words[i + 1] |= at.edge[i] & -(words[5] & 1);
+    }
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        unsigned west = __funnelshift_l(words[i], words[i + 1], 1);
+        unsigned east = __funnelshift_r(words[i + 1], words[i + 2], 1);
+        sums.cells[i] = words[i + 1];
+        sums.low[i] = west ^ words[i + 1] ^ east;
+        sums.high[i] = majority(west, words[i + 1], east);
+    }
+    return sums;
+}
+
+// A cell lives if its 3 x 3 square holds 3, or holds 4 with the cell among them.
+static __device__ unsigned rule(const Triples &a, const Triples &b, const Triples &c, int i) {
+    unsigned one = a.low[i] ^ b.low[i] ^ c.low[i];
+    unsigned two = majority(a.low[i], b.low[i], c.low[i]);
+    unsigned other_two = a.high[i] ^ b.high[i] ^ c.high[i];
+    unsigned four = majority(a.high[i], b.high[i], c.high[i]);
+    unsigned makes_two = (two ^ other_two) & ~four;
+    unsigned makes_four = ~(two ^ other_two) & (two ^ four);
+    return (one & makes_two) | (~one & makes_four & b.cells[i]);
+}
+
+extern "C" __global__ void __launch_bounds__(GP_LIFE_THREADS)
+    life_step(const unsigned *__restrict__ from, unsigned *__restrict__ to, unsigned width,
+              unsigned rows) {
+    unsigned columns = (width + 127) / 128;
+    unsigned thread = blockIdx.x * GP_LIFE_THREADS + threadIdx.x;
+    unsigned top = thread / columns * GP_LIFE_ROWS;
+    if (top >= rows) {
+        return;
+    }
+    Column at = locate(thread % columns, columns, width);
+    unsigned long long stride = 4ull * columns;
+
+    // All loads first, so that they are in flight together.
+    Triples sums[GP_LIFE_ROWS + 2];
+#pragma unroll
+    for (int y = 0; y < GP_LIFE_ROWS + 2; y++) {
+        sums[y] = load(from + min(top + y, rows + 1) * stride, at);
+    }
+#pragma unroll
+    for (int y = 0; y < GP_LIFE_ROWS; y++) {
+        unsigned next[4];
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            next[i] = rule(sums[y], sums[y + 1], sums[y + 2], i) & at.inside[i];
+        }
+        if (top + y < rows) {
+            *(uint4 *)(to + (top + y + 1) * stride + at.own) =
+                make_uint4(next[0], next[1], next[2], next[3]);
+        }
+    }
+}

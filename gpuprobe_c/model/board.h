@@ -1,0 +1,22 @@
+/* A Game of Life board as both the CPU and the GPU keep it: a bit a cell, lowest bit first, each
+ * row padded with zeros to a multiple of 16 bytes. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    int width, height;
+} gp_board;
+
+size_t gp_row_bytes(gp_board board);
+size_t gp_board_bytes(gp_board board);
+
+/* The bits of a row's 64-bit word that are cells and not padding. */
+uint64_t gp_cell_mask(gp_board board, size_t word);
+
+/* About a quarter of the cells come out alive. */
+void gp_board_randomise(gp_board board, uint64_t seed, uint64_t *cells);
+
+/* How many bits differ. `first` gets the number of the first of them, if there is one. */
+int64_t gp_count_differences(const uint64_t *a, const uint64_t *b, size_t bytes, int64_t *first);

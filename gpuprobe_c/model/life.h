@@ -1,0 +1,9 @@
+/* The CPU's Game of Life (B3/S23 on a torus). It shares no code with the kernel that it checks. */
+#pragma once
+
+#include "model/board.h"
+
+enum { GP_LIFE_SCRATCH_ROWS = 6 };
+
+/* One generation, in which `scratch` needs room for GP_LIFE_SCRATCH_ROWS rows. */
+void gp_life_step(gp_board board, const uint64_t *cells, uint64_t *next, uint64_t *scratch);

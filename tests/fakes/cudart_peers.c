@@ -1,0 +1,56 @@
+/* The fake CUDA runtime: copies between GPUs. */
+#include "cudart.h"
+
+#include <string.h>
+
+static bool enabled[FAKE_MAX_GPUS][FAKE_MAX_GPUS];
+
+static bool can_access(int gpu, int peer) {
+    return gpu != peer && !fake_text("gpu%d.no_peers", gpu) && !fake_text("gpu%d.no_peers", peer);
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int *canAccessPeer, int device, int peerDevice) {
+    FAKE_CALL(fake_gpu(device));
+    RETURN_IF(fake_gpu(device) < 0 || fake_gpu(peerDevice) < 0 ? cudaErrorInvalidDevice : 0);
+    *canAccessPeer = can_access(fake_gpu(device), fake_gpu(peerDevice));
+    return cudaSuccess;
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peerDevice, unsigned flags) {
+    CONTEXT_CALL();
+    int gpu = fake_current()->gpu;
+    int peer = fake_gpu(peerDevice);
+    RETURN_IF(flags ? cudaErrorInvalidValue : 0);
+    RETURN_IF(peer >= 0 && can_access(gpu, peer) ? 0 : cudaErrorInvalidDevice);
+    RETURN_IF(enabled[gpu][peer] ? cudaErrorPeerAccessAlreadyEnabled : 0);
+    enabled[gpu][peer] = true;
+    return cudaSuccess;
+}
+
+/* A broken link drops what is sent over it directly; the way through the host still works. */
+static double copy(void *dst, int dstDevice, const void *src, int srcDevice, size_t count) {
+    int from = fake_owner(src, count);
+    int to = fake_owner(dst, count);
+    fake_require(from >= 0 && to >= 0 && from == fake_gpu(srcDevice) && to == fake_gpu(dstDevice),
+                 "a peer copy's devices do not fit its pointers");
+    bool direct = from >= 0 && to >= 0 && enabled[from][to];
+    if (direct && fake_number(-1, "gpu%d.broken_link_to", from) == to) {
+        memset(dst, 0, count);
+    } else {
+        memcpy(dst, src, count);
+    }
+    return fake_duration(direct ? "peer" : "host", (double)count);
+}
+
+cudaError_t cudaMemcpyPeer(void *dst, int dstDevice, const void *src, int srcDevice, size_t count) {
+    CONTEXT_CALL();
+    (void)copy(dst, dstDevice, src, srcDevice, count);
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyPeerAsync(void *dst, int dstDevice, const void *src, int srcDevice,
+                                size_t count, cudaStream_t stream) {
+    CONTEXT_CALL();
+    stream->clock += copy(dst, dstDevice, src, srcDevice, count);
+    return cudaSuccess;
+}
