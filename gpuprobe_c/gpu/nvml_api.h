@@ -3,7 +3,17 @@
 
 typedef struct nvmlDevice_st *gp_nvml_device;
 
-enum { GP_NVML_INSUFFICIENT_SIZE = 7, GP_NVML_FUNCTION_NOT_FOUND = 13 };
+/* Each is nvml.h's constant of the same name, without "GP_" and, for a code, "ERROR_". */
+enum {
+    GP_NVML_NOT_SUPPORTED = 3,
+    GP_NVML_INSUFFICIENT_SIZE = 7,
+    GP_NVML_LIBRARY_NOT_FOUND = 12,
+    GP_NVML_FUNCTION_NOT_FOUND = 13,
+    GP_NVML_MEMORY = 20,
+};
+enum { GP_NVML_TEMPERATURE_GPU = 0, GP_NVML_CLOCK_SM = 1, GP_NVML_CLOCK_MEM = 2 };
+enum { GP_NVML_MEMORY_ERROR_TYPE_CORRECTED = 0, GP_NVML_MEMORY_ERROR_TYPE_UNCORRECTED = 1 };
+enum { GP_NVML_VOLATILE_ECC = 0, GP_NVML_DEVICE_UUID_V2_BUFFER_SIZE = 96 };
 
 /* A versioned struct starts with its size and version packed together. */
 #define GP_NVML_VERSION(type, version) ((unsigned)sizeof(type) | (unsigned)(version) << 24)
@@ -23,12 +33,61 @@ typedef struct {
     unsigned gpu_instance, compute_instance;
 } gp_nvml_process;
 
+typedef struct {
+    char legacy_bus_id[16];
+    unsigned domain, bus, device, device_id, subsystem_id;
+    char bus_id[32];
+} gp_nvml_pci;
+
+typedef struct {
+    unsigned gpu, memory;
+} gp_nvml_utilization;
+
+typedef struct {
+    unsigned char cluster[16];
+    unsigned status, clique;
+    unsigned char state;
+} gp_nvml_fabric;
+
 /* All return an nvmlReturn_t, 0 for success. Any may be missing from the user's library. */
-#define GP_NVML_FUNCTIONS(X)                                                                       \
-    X(nvmlInit_v2, (void))                                                                         \
-    X(nvmlShutdown, (void))                                                                        \
-    X(nvmlDeviceGetHandleByUUID, (const char *uuid, gp_nvml_device *device))                       \
-    X(nvmlDeviceGetMemoryInfo, (gp_nvml_device device, gp_nvml_memory_v1 * memory))                \
-    X(nvmlDeviceGetMemoryInfo_v2, (gp_nvml_device device, gp_nvml_memory_v2 * memory))             \
-    X(nvmlDeviceGetComputeRunningProcesses_v3,                                                     \
-      (gp_nvml_device device, unsigned *count, gp_nvml_process *processes))
+// clang-format off
+#define GP_NVML_FUNCTIONS(X) \
+    X(nvmlInit_v2, (void)) \
+    X(nvmlShutdown, (void)) \
+    X(nvmlSystemGetDriverVersion, (char *version, unsigned size)) \
+    X(nvmlDeviceGetCount_v2, (unsigned *count)) \
+    X(nvmlDeviceGetHandleByIndex_v2, (unsigned index, gp_nvml_device *device)) \
+    X(nvmlDeviceGetHandleByUUID, (const char *uuid, gp_nvml_device *device)) \
+    X(nvmlDeviceGetName, (gp_nvml_device, char *name, unsigned size)) \
+    X(nvmlDeviceGetUUID, (gp_nvml_device, char *uuid, unsigned size)) \
+    X(nvmlDeviceGetPciInfo_v3, (gp_nvml_device, gp_nvml_pci *pci)) \
+    X(nvmlDeviceGetMemoryInfo, (gp_nvml_device, gp_nvml_memory_v1 *memory)) \
+    X(nvmlDeviceGetMemoryInfo_v2, (gp_nvml_device, gp_nvml_memory_v2 *memory)) \
+    X(nvmlDeviceGetUtilizationRates, (gp_nvml_device, gp_nvml_utilization *percent)) \
+    X(nvmlDeviceGetTemperature, (gp_nvml_device, unsigned sensor, unsigned *celsius)) \
+    X(nvmlDeviceGetPowerUsage, (gp_nvml_device, unsigned *milliwatts)) \
+    X(nvmlDeviceGetEnforcedPowerLimit, (gp_nvml_device, unsigned *milliwatts)) \
+    X(nvmlDeviceGetClockInfo, (gp_nvml_device, unsigned clock, unsigned *mhz)) \
+    X(nvmlDeviceGetMaxClockInfo, (gp_nvml_device, unsigned clock, unsigned *mhz)) \
+    X(nvmlDeviceGetCurrentClocksEventReasons, (gp_nvml_device, unsigned long long *bits)) \
+    X(nvmlDeviceGetCurrentClocksThrottleReasons, (gp_nvml_device, unsigned long long *bits)) \
+    X(nvmlDeviceGetEccMode, (gp_nvml_device, unsigned *current, unsigned *pending)) \
+    X(nvmlDeviceGetTotalEccErrors, \
+      (gp_nvml_device, unsigned type, unsigned counter, unsigned long long *count)) \
+    X(nvmlDeviceGetRemappedRows, (gp_nvml_device, unsigned *corrected, unsigned *uncorrected, \
+                                  unsigned *pending, unsigned *failed)) \
+    X(nvmlDeviceGetRetiredPagesPendingStatus, (gp_nvml_device, unsigned *pending)) \
+    X(nvmlDeviceGetCurrPcieLinkGeneration, (gp_nvml_device, unsigned *generation)) \
+    X(nvmlDeviceGetMaxPcieLinkGeneration, (gp_nvml_device, unsigned *generation)) \
+    X(nvmlDeviceGetCurrPcieLinkWidth, (gp_nvml_device, unsigned *lanes)) \
+    X(nvmlDeviceGetMaxPcieLinkWidth, (gp_nvml_device, unsigned *lanes)) \
+    X(nvmlDeviceGetComputeMode, (gp_nvml_device, unsigned *mode)) \
+    X(nvmlDeviceGetGpuFabricInfo, (gp_nvml_device, gp_nvml_fabric *fabric)) \
+    X(nvmlDeviceGetMigMode, (gp_nvml_device, unsigned *current, unsigned *pending)) \
+    X(nvmlDeviceGetMaxMigDeviceCount, (gp_nvml_device, unsigned *count)) \
+    X(nvmlDeviceGetMigDeviceHandleByIndex, (gp_nvml_device, unsigned index, gp_nvml_device *slice)) \
+    X(nvmlDeviceGetComputeRunningProcesses_v3, \
+      (gp_nvml_device, unsigned *count, gp_nvml_process *processes)) \
+    X(nvmlDeviceGetGraphicsRunningProcesses_v3, \
+      (gp_nvml_device, unsigned *count, gp_nvml_process *processes))
+// clang-format on
