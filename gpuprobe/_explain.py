@@ -1,8 +1,15 @@
 """The message of a CudaError: the cause, and the next step."""
 
+from __future__ import annotations
+
+import _thread
 import os
 
 from gpuprobe._errors import CudaError, NoDeviceError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from gpuprobe._report import Finding
 
 _FORKED = (
     "CUDA cannot be used in a process that was forked after CUDA had started. Use the 'spawn' "
@@ -11,7 +18,7 @@ _FORKED = (
 _STICKY = (
     "A kernel has faulted in this process, and CUDA stays unusable here until the process ends."
 )
-_OUR_BUILD = (
+OUR_BUILD = (
     "This build of gpuprobe is at fault and not the GPU: its kernels are too new for this driver "
     "or GPU. Reinstall it with the default build, which uses CUDA 12."
 )
@@ -21,26 +28,63 @@ _NEXT_STEPS = {
     "Otherwise run `gpuprobe doctor`.",
     46: "Another process has the GPU in exclusive mode, or the GPU admits none. "
     "`gpuprobe status` shows which.",
-    209: _OUR_BUILD,
-    222: _OUR_BUILD,
+    209: OUR_BUILD,
+    222: OUR_BUILD,
     **dict.fromkeys((700, 702, 710, 714, 715, 716, 717, 718, 719), _STICKY),
 }
+# Only a fresh process can tell a fork after another library's start from a broken driver.
+_PERHAPS_FORKED = 3
+
+_undiagnosed_threads: list[int] = []
+# CUDA's start fails alike every time, and device_count() may be called in a loop.
+_causes: dict[tuple[int, str | None], tuple[Finding, bool] | None] = {}
+
+
+class undiagnosed:
+    """Within this, the thread's errors get no diagnosis: one is under way, here or in the parent."""
+
+    def __enter__(self) -> None:
+        _undiagnosed_threads.append(_thread.get_ident())
+
+    def __exit__(self, *_: object) -> None:
+        _undiagnosed_threads.remove(_thread.get_ident())
+
+
+def _diagnose(error: CudaError) -> tuple[Finding, bool] | None:
+    """The cause of a failed start, and whether there is NVIDIA hardware."""
+    at_start = error.call == "cudaGetDeviceCount" and error.code != _PERHAPS_FORKED
+    if not at_start or _thread.get_ident() in _undiagnosed_threads:
+        return None
+    key = error.code, os.environ.get("CUDA_VISIBLE_DEVICES")
+    if key not in _causes:
+        try:
+            from gpuprobe._diagnosis.here import why_no_start
+
+            with undiagnosed():
+                _causes[key] = why_no_start(error)
+        except Exception:  # whatever goes wrong here, the caller must get CUDA's error
+            _causes[key] = None
+    return _causes[key]
+
+
+def has_unusable_hardware(error: NoDeviceError) -> bool:
+    """False where the machine has no NVIDIA GPU, or all are hidden."""
+    from gpuprobe._diagnosis.ids import HIDDEN
+
+    found = _diagnose(error)
+    return found is not None and found[1] and found[0].id not in HIDDEN
 
 
 def explain(error: CudaError, forked: bool) -> str:
     if forked:
         return _FORKED
-    if isinstance(error, NoDeviceError):
-        return _why_no_device(error.code)
-    where = "" if error.device is None else f" on GPU {error.device}"
     step = _NEXT_STEPS.get(error.code, "Run `gpuprobe doctor` to find the cause.")
+    if (found := _diagnose(error)) and found[0].id != "cuda.error":
+        from gpuprobe._diagnosis.chain import one_line
+        from gpuprobe._view import printable
+
+        step = printable(one_line(found[0]))
+        if isinstance(error, NoDeviceError):  # whose own text misleads: 35 blames the version
+            return step
+    where = "" if error.device is None else f" on GPU {error.device}"
     return f"{error.call} failed{where} with {error.name} ({error.code}): {error._text}. {step}"
-
-
-def _why_no_device(code: int) -> str:
-    mask = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if code == 35:
-        return "No NVIDIA driver is installed: libcuda.so.1 was not found."
-    if mask is not None:
-        return f"CUDA_VISIBLE_DEVICES={mask!r} hides every GPU. Unset it to see them."
-    return "The NVIDIA driver finds no GPU."

@@ -6,18 +6,24 @@ from gpuprobe import __version__, _core
 from gpuprobe._units import cuda_version
 
 
-def _driver_release() -> str | None:
-    """Such as "580.82.07", from the name of the loaded library. NVML would take longer to start."""
+def mapped_library(name: str) -> str | None:
+    """The real path of a loaded library whose file name starts like this."""
     try:
-        with open("/proc/self/maps", errors="replace") as maps:
-            releases = (
-                line.rpartition("/libcuda.so.")[2].strip()
-                for line in maps
-                if "/libcuda.so." in line
-            )
-            release = next(releases, "")
+        with open("/proc/self/maps", errors="surrogateescape") as maps:
+            paths = (line[line.index("/") : -1] for line in maps if f"/{name}" in line)
+            found = (path for path in paths if path.rpartition("/")[2].startswith(name))
+            return next(found, "").removesuffix(" (deleted)") or None
     except OSError:
         return None
+
+
+def driver_library() -> str | None:
+    return mapped_library("libcuda.so")
+
+
+def library_release(path: str | None) -> str | None:
+    """Such as "580.82.07", from a library's name. NVML would take longer to start."""
+    release = (path or "").rpartition(".so.")[2]
     major, dot, _ = release.partition(".")
     return release if dot and major.isdecimal() and int(major) >= 100 else None  # WSL2's is "1.1"
 
@@ -27,7 +33,12 @@ def versions() -> dict[str, str | None]:
     cuda = _core.versions()
     return {
         "gpuprobe": __version__,
-        "driver": _driver_release(),
+        "driver": library_release(driver_library()) if cuda["driver"] else None,
         "cuda_driver": cuda_version(cuda["driver"]),
         "cuda_runtime": cuda_version(cuda["runtime"]),
     }
+
+
+def nvml_release() -> str | None:
+    """Of the NVML that is loaded, even if it did not start."""
+    return library_release(mapped_library("libnvidia-ml.so"))

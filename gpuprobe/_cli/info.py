@@ -57,6 +57,10 @@ def _list_known() -> Answer:
 
 
 def _no_gpu(error: NoDeviceError) -> Answer:
+    from gpuprobe._explain import has_unusable_hardware
+
+    if has_unusable_hardware(error):
+        raise error
     view: list[Block] = [
         Heading("No GPU is available"),
         Note(str(error)),

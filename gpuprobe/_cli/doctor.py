@@ -1,0 +1,23 @@
+"""Say why CUDA does not work: the first broken link, its evidence, and the fix."""
+
+from __future__ import annotations
+
+import argparse
+
+from gpuprobe._cli.output import ANSWER_IS_NO, DONE, Answer, answer_with
+from gpuprobe._doctor import doctor
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        default=60,
+        metavar="SECONDS",
+        help="how long to wait for the driver and the GPUs (default: 60)",
+    )
+
+
+def run(options: argparse.Namespace) -> Answer:
+    report = doctor(timeout=options.timeout)
+    return answer_with(report, DONE if report.ok else ANSWER_IS_NO)

@@ -1,0 +1,112 @@
+"""Rules for NVML's readings: faults that a small kernel does not show."""
+
+from __future__ import annotations
+
+from gpuprobe._diagnosis.facts import Probe, Survey
+from gpuprobe._diagnosis.hardware_rules import KERNEL_LOG
+from gpuprobe._diagnosis.probe_rules import label
+from gpuprobe._diagnosis.start_rules import RESEAT, empty_mig_cards, is_dead, mig_fix
+from gpuprobe._mask import VARIABLE
+from gpuprobe._report import Finding, finding
+from gpuprobe._units import labelled, plural
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from gpuprobe._status import GpuStatus
+
+
+def _memory(card: GpuStatus, name: str) -> Iterator[Finding]:
+    reset = f"Stop its jobs and run `sudo nvidia-smi --gpu-reset -i {card.nvml_index}`, or reboot."
+    if errors := card.uncorrected_ecc_errors:
+        message = f"{name} has had {plural(errors, 'uncorrected ECC error')} since its last reset."
+        fix = f"{reset} If they come back, replace the card."
+        yield finding("gpu.ecc", "fail", message, fix=fix, uncorrected_ecc_errors=errors)
+    if card.row_remap_failed:
+        message = f"{name} has faulty memory that it could not remap."
+        fix = "Replace the card."
+        yield finding(
+            "gpu.remap_failed", "fail", message, fix=fix, remapped_rows=card.remapped_rows
+        )
+    elif card.row_remap_pending or card.page_retirement_pending:
+        message = f"{name} has faulty memory that stays in use until its next reset."
+        yield finding(
+            "gpu.remap_pending", "warn", message, fix=reset, remapped_rows=card.remapped_rows
+        )
+
+
+def _slowdowns(card: GpuStatus, name: str) -> Iterator[Finding]:
+    """The power cap is left out: a GPU at full load is meant to reach it."""
+    reasons = card.slowdown_reasons or ()
+    # Laptops flag the software limit whenever they idle.
+    hot = "hardware_thermal" in reasons or ("software_thermal" in reasons and "idle" not in reasons)
+    causes = []
+    if hot:
+        heat = f"heat{labelled(' ({} C)', card.temperature_celsius) or ''}"
+        causes.append(("gpu.thermal", heat, "Check its fans and airflow."))
+    if "power_brake" in reasons:
+        causes.append(
+            ("gpu.power_brake", "the power brake", "Check the power supply and its cables.")
+        )
+    if "hardware" in reasons and not causes:
+        causes.append(("gpu.slowdown", "its hardware protection", "Check its cooling and power."))
+    for id, cause, fix in causes:
+        message = f"{name} is slowed down by {cause}."
+        yield finding(id, "warn", message, fix=fix, reasons=reasons, sm_clock_khz=card.sm_clock_khz)
+
+
+def _link(card: GpuStatus, name: str) -> Iterator[Finding]:
+    """The generation is left out: every GPU lowers it when idle, and consumer cards the width too."""
+    width, most = card.pcie_width, card.max_pcie_width
+    saves_power = any(word in (card.name or "") for word in ("GeForce", "Laptop"))
+    if width and most and width < most and not (saves_power and not card.utilization_percent):
+        message = f"{name} has a PCIe link of x{width}, where x{most} is possible."
+        fix = "Reseat the card, and check its slot and riser."
+        yield finding("gpu.pcie", "warn", message, fix=fix, pcie_width=width, max_pcie_width=most)
+
+
+def health(survey: Survey, probe: Probe) -> list[Finding]:
+    reading = survey.reading(probe.uuid)
+    card = survey.reading(reading.parent_uuid) if reading and reading.is_mig_slice else reading
+    if card is None:
+        return []
+    integrated = probe.properties and probe.properties.integrated  # its PCIe link is nominal
+    rules = (_memory, _slowdowns) if integrated else (_memory, _slowdowns, _link)
+    found = [item for rule in rules for item in rule(card, label(probe))]
+    if is_dead(card):
+        message = f"{label(probe)} cannot be reached by NVML ({card.error})."
+        found.append(finding("gpu.lost", "fail", message, fix=RESEAT, error=card.error))
+    return [
+        item._replace(device=probe.index, evidence={"uuid": probe.uuid, **item.evidence})
+        for item in found
+    ]
+
+
+def unseen_cards(survey: Survey) -> Iterator[Finding]:
+    """Cards that CUDA leaves out without a word."""
+    for card in survey.status.gpus:
+        if is_dead(card) and not (card.uuid and card.uuid in survey.start.uuids):
+            # Under a mask it may be a GPU that this process was never meant to have.
+            masked = VARIABLE in survey.host.environment
+            message = f"nvidia-smi's GPU {card.nvml_index} cannot be reached ({card.error})."
+            yield finding(
+                "gpu.lost", "warn" if masked else "fail", message, fix=RESEAT, error=card.error
+            )
+    for card in empty_mig_cards(survey):
+        message = (
+            f"nvidia-smi's GPU {card.nvml_index} has MIG on and no slices, so CUDA cannot use it."
+        )
+        yield finding("gpu.mig", "warn", message, fix=mig_fix(card), uuid=card.uuid)
+
+
+def nvml_finding(survey: Survey) -> Finding:
+    error = survey.nvml_error
+    if error is None:
+        return finding("nvml", "pass", "NVML answers, so the GPUs' health was read too.")
+    message = f"The GPUs' health was not read. {survey.status.reason}"
+    if error == "hung":
+        return finding("nvml.hung", "fail", message, fix=KERNEL_LOG, error=error)
+    if error in ("library_not_found", "driver_not_loaded", "not_supported"):  # it is optional
+        return finding("nvml", "skip", message, error=error)
+    return finding("nvml.error", "warn", message, error=error)

@@ -1,0 +1,29 @@
+"""Every id that a finding of doctor can have. Scripts depend on them, so none is ever renamed."""
+
+# A link of the chain that holds, or that was not checked, has the bare name.
+_CAUSES = {
+    "system": (),
+    "hardware": ("none", "wsl1"),
+    "kernel": ("nouveau", "vfio", "not_loaded", "unbound"),
+    "nodes": ("container", "missing", "wrong", "forbidden", "blocked"),
+    "library": ("missing", "stub", "wsl", "compat", "mismatch", "too_old"),
+    "mask": ("hides_all", "slurm", "repeated", "truncated", "misread", "frozen", "order"),
+    "cuda": (
+        *("hung", "crashed", "fabric", "mig", "address_space", "hmm", "lost", "suspend"),
+        *("no_device", "error"),
+    ),
+    "nvml": ("hung", "error"),
+    "gpu": (
+        *("full", "taken", "nearly_full", "prohibited", "hung", "wrong_result", "our_build"),
+        *("error", "lost", "mig", "ecc", "remap_failed", "remap_pending", "thermal"),
+        *("power_brake", "slowdown", "pcie"),
+    ),
+    "framework": ("cpu_only", "too_new", "no_code"),
+}
+IDS = tuple(
+    name for link, causes in _CAUSES.items() for name in (link, *(f"{link}.{c}" for c in causes))
+)
+BUSY = ("gpu.full", "gpu.taken")
+"""A GPU that is in order, but has no room for one more process."""
+HIDDEN = ("mask.hides_all", "mask.slurm")
+"""GPUs that are kept from this process."""
