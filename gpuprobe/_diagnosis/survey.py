@@ -109,11 +109,14 @@ def _probe(found: Survey, index: int | None, uuid: str | None, job: Job) -> Prob
 
 
 def _try_each(
-    found: Survey, gpus: Sequence[tuple[int | None, str | None]], seconds: float
+    found: Survey,
+    gpus: Sequence[tuple[int | None, str | None]],
+    seconds: float,
+    beside: Sequence[Job] = (),
 ) -> tuple[Probe, ...]:
     among_others = len(gpus) > 1 or found.start.failure is not None
     jobs = [_job(index, uuid, among_others) for index, uuid in gpus]
-    _run(jobs, seconds)
+    _run([*jobs, *beside], seconds)
     return tuple(_probe(found, *gpu, job) for gpu, job in zip(gpus, jobs, strict=True))
 
 
@@ -124,14 +127,18 @@ def _worth_trying_alone(found: Survey) -> list[str]:
     return [gpu.uuid for gpu in gpus if gpu.uuid and gpu.visible and not gpu.mig_enabled]
 
 
-def survey(timeout: float, root: str = "/") -> Survey:
-    """Never raises for a broken machine, and ends within `timeout` plus the wait for kills."""
+def survey(timeout: float, root: str = "/", beside: Sequence[Job] = ()) -> Survey:
+    """Never raises for a broken machine, and ends within `timeout` plus the wait for kills.
+
+    If CUDA starts, the jobs of `beside` run while the GPUs are tried.
+    """
     seconds = check_timeout(timeout)
     deadline = time.monotonic() + seconds
     # Half the time, so that a hang here leaves the other half for the GPUs.
     found = _first_look(read_host(root), root, seconds / 2)
     left = deadline - time.monotonic()
     if found.start.failure is None:
-        return found._replace(probes=_try_each(found, list(enumerate(found.start.uuids)), left))
+        gpus = list(enumerate(found.start.uuids))
+        return found._replace(probes=_try_each(found, gpus, left, beside))
     alone = [(None, uuid) for uuid in _worth_trying_alone(found)]
     return found._replace(alone=_try_each(found, alone, left))
