@@ -1,0 +1,234 @@
+"""doctor and status on a healthy GPU, against nvidia-smi, the driver and the frameworks."""
+
+import contextlib
+import glob
+import json
+import os
+import subprocess
+
+import pytest
+
+import gpuprobe
+
+MIB = 1 << 20
+MASK = "CUDA_VISIBLE_DEVICES"
+# The driver itself, with no gpuprobe in between: prints the error code and the count.
+ASK_DRIVER = """
+import ctypes
+cuda, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+print(cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)), count.value)
+"""
+HOLD_MEMORY = """
+import ctypes, sys
+cuda, context, memory = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+assert cuda.cuInit(0) == cuda.cuCtxCreate_v2(ctypes.byref(context), 0, 0) == 0
+for size in map(int, sys.argv[2:]):
+    while cuda.cuMemAlloc_v2(ctypes.byref(memory), ctypes.c_size_t(size)) == 0 and sys.argv[1] == "all":
+        pass
+print("ready", flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def host(host, nvidia_smi):
+    """With the first GPU alone."""
+    return host.with_env(**{MASK: nvidia_smi("uuid")[0]})
+
+
+@contextlib.contextmanager
+def neighbour(host, how, *sizes):
+    with host.start("-c", HOLD_MEMORY, how, *sizes, stdin=subprocess.PIPE) as process:
+        assert process.stdout.readline() == "ready\n", process.stderr.read()
+        yield process
+
+
+def doctor(host):
+    """The exit code, and the findings that are neither passes nor skips."""
+    done = host.cli("doctor", "--json")
+    findings = json.loads(done.stdout)["findings"]
+    for item in findings:
+        print(item["verdict"], item["id"], item["message"], item["fix"] or "")
+    return done.returncode, [item for item in findings if item["verdict"] in ("warn", "fail")]
+
+
+def test_a_healthy_gpu_gives_no_warning(host):
+    assert doctor(host.with_env(**{MASK: None})) == (0, [])
+
+
+def test_the_facts_agree_with_nvidia_smi(host, nvidia_smi):
+    found = {item.id: item.evidence for item in host.call("doctor").findings}
+    print(found)
+    driver, uuid, name = nvidia_smi("driver_version", "uuid", "name")
+    assert (found["gpu"]["uuid"], found["gpu"]["name"]) == (uuid, name)
+    assert found["library"]["version"] == found["library"]["module_version"] == driver
+    assert found["library"]["path"].endswith(f"/libcuda.so.{driver}")
+
+
+def test_the_frameworks_are_as_they_describe_themselves(host, needs):
+    needs("torch", "cupy", "jax")
+
+    def read():
+        import sys
+
+        found = gpuprobe.doctor().findings
+        assert {"torch", "cupy", "jax", "jaxlib"}.isdisjoint(sys.modules)
+        import cupy
+        import jaxlib.version
+        import torch
+
+        versions = str(torch.__version__), cupy.__version__, jaxlib.version.__version__
+        builds = {f.evidence["name"]: f.to_dict() for f in found if f.id.startswith("framework")}
+        return builds, versions, torch.version.cuda, torch.cuda.get_arch_list()
+
+    builds, versions, cuda, archs = host.run(read)
+    print(builds, archs)
+    ours = {name: build["evidence"] for name, build in builds.items()}
+    assert tuple(ours[name]["version"] for name in ("PyTorch", "CuPy", "JAX")) == versions
+    assert ours["PyTorch"]["cuda"] == cuda
+    assert set(archs) <= {*ours["PyTorch"]["cubin"], *ours["PyTorch"]["ptx"]}
+    assert {build["verdict"] for build in builds.values()} == {"pass"}
+
+
+MEASURED = {
+    "mask": ["0", "0,", " 0", "00", "+0", "0,-1", "{uuid}", "{start}", "{upper}"],
+    "mask.misread": ["0gpu"],
+    "mask.truncated": ["0,1", "0,junk", "{uuid},0", "0,{uuid}"],
+    "mask.hides_all": ["", "-1", "1", "1,0", "all", "GPU-", "{bare}"],
+    "mask.slurm": ["NoDevFiles"],
+    "mask.repeated": ["0,0", "{uuid},{uuid}"],
+}
+
+
+@pytest.mark.parametrize(
+    ("id", "value"), [(id, value) for id, values in MEASURED.items() for value in values]
+)
+def test_each_mask_is_explained(host, nvidia_smi, id, value):
+    uuid, gpus = nvidia_smi("uuid", "count")
+    if gpus != "1":
+        pytest.skip("these values were measured with one GPU")
+    value = value.format(uuid=uuid, start=uuid[:12], upper=uuid.upper(), bare=uuid[4:])
+    masked = host.with_env(**{MASK: value})
+    code, count = map(int, masked.python("-c", ASK_DRIVER).stdout.split())
+
+    def read():
+        from gpuprobe._diagnosis.survey import survey
+        from gpuprobe._doctor import diagnose
+
+        return diagnose(survey(60)), gpuprobe.status().gpus[0]
+
+    report, gpu = masked.run(read)
+    print(report)
+    (found,) = (item for item in report.findings if item.id.startswith("mask"))
+    assert found.id == id
+    assert report.ok == (code == 0)
+    assert (gpu.visible, gpu.index) == ((True, 0) if count else (False, None))
+    if (meant := found.evidence.get("probably_meant")) is not None:
+        assert host.with_env(**{MASK: meant}).python("-c", ASK_DRIVER).stdout.split() == ["0", "1"]
+
+
+def test_info_and_the_error_give_doctors_cause(host):
+    hidden = host.with_env(**{MASK: ""})
+    exit_code, (cause,) = doctor(hidden)
+    assert (exit_code, cause["id"]) == (4, "mask.hides_all")
+    assert hidden.json("info")["reason"] == f"{cause['message']} {cause['fix']}"
+
+
+def test_a_misspelt_order_is_named(host):
+    misspelt = host.with_env(CUDA_DEVICE_ORDER="PCI_BUS", **{MASK: None})
+    assert misspelt.python("-c", ASK_DRIVER).stdout.split() == ["101", "0"]
+    assert [item["id"] for item in doctor(misspelt)[1]] == ["mask.order"]
+
+
+def test_a_compat_library_older_than_the_driver_is_named(host):
+    for folder in glob.glob("/usr/local/cuda*/compat"):
+        path = f"{folder}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+        older = host.with_env(LD_LIBRARY_PATH=path)
+        if older.python("-c", ASK_DRIVER).stdout.split()[0] == "803":
+            exit_code, (cause,) = doctor(older)
+            assert (exit_code, cause["id"]) == (4, "library.compat")
+            assert cause["evidence"]["entry"] == folder
+            return
+    pytest.skip("needs a compat library that this driver refuses")
+
+
+def test_a_small_address_space_is_not_blamed_on_the_gpu(host):
+    def read():
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+        return gpuprobe.doctor()
+
+    report = host.run(read)
+    print(report)
+    assert [item.id for item in report.findings if item.verdict == "fail"] == ["cuda.address_space"]
+
+
+def test_a_gpu_filled_by_another_process_is_full(host):
+    with neighbour(host, "all", 4096 * MIB, 64 * MIB, 2 * MIB):
+        exit_code, found = doctor(host)
+    assert (exit_code, [item["id"] for item in found]) == (4, ["gpu.full"])
+
+
+def test_status_agrees_with_nvidia_smi(host, nvidia_smi):
+    mebibytes = ("total", "free", "used", "reserved")
+    exact = {
+        "name": "name",
+        "uuid": "uuid",
+        "nvml_index": "index",
+        "max_pcie_generation": "pcie.link.gen.max",
+        "pcie_width": "pcie.link.width.current",
+        "max_pcie_width": "pcie.link.width.max",
+        "corrected_ecc_errors": "ecc.errors.corrected.volatile.total",
+        "uncorrected_ecc_errors": "ecc.errors.uncorrected.volatile.total",
+    }
+    with neighbour(host, "once", 1024 * MIB):
+        status = host.call("status")
+        memory = nvidia_smi(*(f"memory.{name}" for name in mebibytes))
+        query = [
+            "nvidia-smi",
+            "--query-compute-apps=pid,used_memory",
+            "--format=csv,noheader,nounits",
+        ]
+        apps = subprocess.check_output([*query, "--id=0"], text=True).splitlines()
+        heat, watts = nvidia_smi("temperature.gpu", "power.draw")
+    gpu = status.gpus[0]
+    print(status, gpu, gpu.to_dict(), sep="\n")
+    ours = [getattr(gpu, f"{name}_memory") / MIB for name in mebibytes]
+    assert ours == pytest.approx(list(map(int, memory)), abs=1)
+    theirs = [None if "N/A" in text else text for text in nvidia_smi(*exact.values())]
+    assert [None if (v := getattr(gpu, name)) is None else str(v) for name in exact] == theirs
+    assert [f"{p.pid}, {p.used_memory // MIB}" for p in gpu.processes] == apps
+    assert gpu.temperature_celsius == pytest.approx(int(heat), abs=5)
+    assert gpu.power_watts == pytest.approx(float(watts), rel=0.5)
+    limits = nvidia_smi("enforced.power.limit", "clocks.max.sm", "clocks.max.memory")
+    ours = gpu.power_limit_watts, gpu.max_sm_clock_khz / 1000, gpu.max_memory_clock_khz / 1000
+    assert ours == tuple(map(float, limits))
+    driver, address, mode = nvidia_smi("driver_version", "pci.bus_id", "compute_mode")
+    assert (status.driver, gpu.compute_mode, gpu.index) == (driver, mode.lower(), 0)
+    assert address.endswith(gpu.pci_bus_id)
+    assert gpu.refused == {}
+
+
+def test_the_picked_gpu_is_one_that_cuda_accepts(host, nvidia_smi):
+    picked = host.cli("status", "--pick", "1").stdout.strip()
+    assert picked == nvidia_smi("uuid")[0]
+    assert host.with_env(**{MASK: picked}).python("-c", ASK_DRIVER).stdout.split() == ["0", "1"]
+
+
+def test_a_child_forked_after_status_and_doctor_can_use_cuda(host):
+    def fork():
+        import os
+        import sys
+
+        assert gpuprobe.status().gpus
+        assert gpuprobe.doctor().ok
+        if (pid := os.fork()) == 0:
+            try:
+                os._exit(0 if gpuprobe.max_alloc(reserve="1GiB", verify=True).verified else 1)
+            except BaseException as error:
+                print(error, file=sys.stderr, flush=True)
+                os._exit(2)
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+    assert host.run(fork) == 0
