@@ -6,6 +6,7 @@ Needs PyTorch and CuPy, and 40 GiB of GPU memory.
 import statistics
 import sys
 from collections.abc import Callable
+from itertools import pairwise
 
 import cupy
 import torch
@@ -33,9 +34,7 @@ def gpu_seconds(work: Callable[[], object]) -> float:
         work()
         event.record()
     torch.cuda.synchronize()
-    return (
-        statistics.median(a.elapsed_time(b) for a, b in zip(events, events[1:], strict=False)) / 1e3
-    )
+    return statistics.median(a.elapsed_time(b) for a, b in pairwise(events)) / 1e3
 
 
 def whole_commands() -> None:

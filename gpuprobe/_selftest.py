@@ -70,7 +70,7 @@ def _plan(
     if fault is not None and fault not in FAULTS:
         raise ValueError(f"inject_fault must be one of {', '.join(FAULTS)}, not {fault!r}")
     everything = isinstance(memory, str) and memory.strip().lower() == "all"
-    plan = {
+    plan: dict[str, Any] = {
         "width": _core.as_integer(width, "width", 1, _LONGEST_SIDE),
         "height": _core.as_integer(height, "height", 1, _LONGEST_SIDE),
         "generations": _core.as_integer(repetitions, "repetitions", 1, _INT_MAX),
@@ -84,7 +84,7 @@ def _plan(
     if fault == "memory" and plan["memory"] == 0:
         raise ValueError("inject_fault='memory' needs a memory test, and memory is 0")
     # The start, the end and the CPU's spare board. Running out would invite the kernel's OOM killer.
-    needed = 3 * -(-plan["width"] // 128) * 16 * plan["height"]  # type: ignore[operator]
+    needed = 3 * -(-plan["width"] // 128) * 16 * plan["height"]
     if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
         raise ValueError(
             f"width and height need {needed >> 30} GiB of host memory, more than there is"

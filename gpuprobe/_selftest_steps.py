@@ -95,7 +95,8 @@ class _Steps:
         if result["bad_bits"]:
             message = (
                 f"Copy from {identify(self.gpus[source])} to {identify(self.gpus[target])}, {route}: "
-                f"{plural(result['bad_bits'], 'wrong bit')}, the first at offset {result['first_bad_offset']:#x}"
+                f"{plural(result['bad_bits'], 'wrong bit')}, "
+                f"the first at offset {result['first_bad_offset']:#x}"
             )
             item = finding("selftest.peer", "fail", message, fix=_BAD_LINK, **evidence)
         else:
@@ -153,7 +154,8 @@ class _Steps:
             item = finding("selftest.life", "fail", message, fix=_BAD_GPU, **evidence)
         else:
             board = f"{shape['width']} x {shape['height']} cells"
-            message = f"{title}: all {board} equal the CPU's after {plural(shape['generations'], 'generation')}"
+            age = plural(shape["generations"], "generation")
+            message = f"{title}: all {board} equal the CPU's after {age}"
             item = finding("selftest.life", "pass", message, **evidence)
         self.send(len(devices), item)
 
@@ -199,7 +201,8 @@ def together(emit: Emit, gpus: list[dict[str, Any]], plan: dict[str, Any], start
         for step in work:
             step()
     elapsed = time.monotonic() - began
-    message = f"Soak: {plural(rounds, 'round')} in {elapsed:.0f} s{', ended by a failure' if steps.failed else ''}"
+    ending = ", ended by a failure" if steps.failed else ""
+    message = f"Soak: {plural(rounds, 'round')} in {elapsed:.0f} s{ending}"
     steps.send(
         "",
         finding(

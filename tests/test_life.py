@@ -49,10 +49,9 @@ def test_glider_crosses_the_wrap():
 @pytest.mark.parametrize("devices", [[0], [0, 1], [2, 1, 0], [0, 1, 2, 0, 1, 2, 0]])
 def test_glider_crosses_slabs(machine, devices):
     def play(start, ends, devices):
-        runs = (
-            gpuprobe._core.life_on_gpus(start, end, 35, 10, 160, devices, False, None)
-            for end in ends
-        )
+        from gpuprobe import _core
+
+        runs = (_core.life_on_gpus(start, end, 35, 10, 160, devices, False, None) for end in ends)
         return [sum(run["wrong_cells"]) for run in runs], inside.held().keys() - {
             "context",
             "current",

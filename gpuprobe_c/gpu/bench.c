@@ -9,7 +9,7 @@
 
 enum {
     BYTES_PER_BLOCK = 16 * GP_BENCH_VECTORS * GP_BENCH_THREADS,
-    FMA_BLOCKS_PER_SM = 96, /* whole waves, whether an SM holds 4, 6 or 8 of them */
+    FMA_BLOCKS_PER_SM = 192, /* whole waves, whether an SM holds 8, 12 or 16 of them */
     LAUNCHES = 200,
     TIMES_L2 = 4,
 };

@@ -80,9 +80,9 @@ static void estimate(int64_t reserve, gp_max_alloc_result *result, gp_error *err
 
 static void measure(const gp_max_alloc_request *request, const gp_monitor *monitor,
                     gp_max_alloc_result *result, gp_error *error) {
-    gp_program program = {0};
+    gp_tester tester = {0};
     gp_allocation block = {0};
-    bool ok = (!request->verify || gp_pattern_open(&program, error)) &&
+    bool ok = (!request->verify || gp_tester_open(&tester, error)) &&
               gp_allocate_largest(INT64_MAX, request->reserve, monitor, &block, error);
     result->bytes = block.bytes;
     result->free_before = block.free_before;
@@ -90,11 +90,11 @@ static void measure(const gp_max_alloc_request *request, const gp_monitor *monit
     if (ok && request->verify && block.memory) {
         /* A new seed each time, or the last call's pattern would pass for this one's. */
         gp_pattern pattern = {block.memory, block.bytes, gp_fresh_seed(), false};
-        result->checked = gp_pattern_write(&program, &pattern, monitor, error) &&
-                          gp_pattern_check(&program, &pattern, monitor, &result->tally, error);
+        result->checked = gp_pattern_write(&tester, &pattern, monitor, error) &&
+                          gp_pattern_check(&tester, &pattern, monitor, &result->tally, error);
     }
     gp_release(&block.memory, error);
-    gp_program_close(&program, error);
+    gp_tester_close(&tester, error);
 }
 
 /* A GPU with no room for us is an answer, not a failure. */

@@ -6,7 +6,7 @@
 enum { MAX_BLOCKS = 64 }; /* free memory may come in pieces */
 
 typedef struct {
-    gp_program program;
+    gp_tester tester;
     gp_pattern blocks[MAX_BLOCKS];
     int count;
 } test;
@@ -34,7 +34,7 @@ static bool one_pass(test *state, bool inverted, bool inject, gp_memory_verdict 
                      gp_run *run) {
     for (int i = 0; i < state->count; i++) {
         state->blocks[i].inverted = inverted;
-        if (!gp_pattern_write(&state->program, &state->blocks[i], &run->monitor, &run->error)) {
+        if (!gp_pattern_write(&state->tester, &state->blocks[i], &run->monitor, &run->error)) {
             return false;
         }
     }
@@ -45,7 +45,7 @@ static bool one_pass(test *state, bool inverted, bool inject, gp_memory_verdict 
     int64_t offset = 0;
     for (int i = 0; i < state->count; offset += state->blocks[i++].bytes) {
         gp_pattern_tally tally;
-        if (!gp_pattern_check(&state->program, &state->blocks[i], &run->monitor, &tally,
+        if (!gp_pattern_check(&state->tester, &state->blocks[i], &run->monitor, &tally,
                               &run->error)) {
             return false;
         }
@@ -62,13 +62,13 @@ bool gp_test_memory(int index, int64_t bytes, bool inject, gp_memory_verdict *ve
     test state = {0};
     *verdict = (gp_memory_verdict){.first_bad_offset = -1};
     /* After a failed first pass the second would only count the same words again. */
-    bool ok = gp_use_device(index, &run->error) && gp_pattern_open(&state.program, &run->error) &&
+    bool ok = gp_use_device(index, &run->error) && gp_tester_open(&state.tester, &run->error) &&
               take_memory(&state, bytes, verdict, run) &&
               one_pass(&state, false, inject, verdict, run) &&
               (verdict->bad_words || one_pass(&state, true, false, verdict, run));
     for (int i = 0; i < state.count; i++) {
         gp_release(&state.blocks[i].memory, &run->cleanup);
     }
-    gp_program_close(&state.program, &run->cleanup);
+    gp_tester_close(&state.tester, &run->cleanup);
     return ok;
 }

@@ -13,14 +13,22 @@ typedef struct {
     bool inverted;
 } gp_pattern;
 
-/* Opens the program and has the driver load its kernels now, while there is still memory. */
-bool gp_pattern_open(gp_program *program, gp_error *error);
+typedef struct {
+    gp_program program;
+    gp_pattern_tally
+        *tally; /* pinned: on the GPU it would take a page from what is being measured */
+} gp_tester;
+
+/* Has the driver load the kernels now, while there is still memory. Whatever this returns, call
+ * gp_tester_close(). */
+bool gp_tester_open(gp_tester *tester, gp_error *error);
+void gp_tester_close(gp_tester *tester, gp_error *error);
 
 /* Both wait for the GPU. */
-bool gp_pattern_write(const gp_program *program, const gp_pattern *pattern,
-                      const gp_monitor *monitor, gp_error *error);
-bool gp_pattern_check(const gp_program *program, const gp_pattern *pattern,
-                      const gp_monitor *monitor, gp_pattern_tally *tally, gp_error *error);
+bool gp_pattern_write(const gp_tester *tester, const gp_pattern *pattern, const gp_monitor *monitor,
+                      gp_error *error);
+bool gp_pattern_check(const gp_tester *tester, const gp_pattern *pattern, const gp_monitor *monitor,
+                      gp_pattern_tally *tally, gp_error *error);
 
 /* A seed that no earlier pattern in any process is likely to have had. */
 gp_word gp_fresh_seed(void);

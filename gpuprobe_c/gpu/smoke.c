@@ -6,19 +6,18 @@
 enum { WORDS = 1024 };
 
 bool gp_smoke_test(int index, const gp_monitor *monitor, bool *correct, gp_error *error) {
-    gp_program program = {0};
+    gp_tester tester = {0};
     gp_word words[WORDS] = {0};
     gp_pattern pattern = {.bytes = sizeof words, .seed = gp_fresh_seed()};
     *correct =
         GP_CUDA(error, cudaSetDevice, index) &&
         GP_CUDA(error, cudaMalloc, &pattern.memory, sizeof words) &&
-        gp_program_open(&program, gp_ptx_pattern, error) &&
-        gp_pattern_write(&program, &pattern, monitor, error) &&
+        gp_tester_open(&tester, error) && gp_pattern_write(&tester, &pattern, monitor, error) &&
         GP_CUDA(error, cudaMemcpy, words, pattern.memory, sizeof words, cudaMemcpyDeviceToHost);
     for (int i = 0; *correct && i < WORDS; i++) {
         *correct = words[i] == gp_pattern_word(pattern.seed, (gp_word)i);
     }
     gp_release(&pattern.memory, error);
-    gp_program_close(&program, error);
+    gp_tester_close(&tester, error);
     return error->code == 0;
 }

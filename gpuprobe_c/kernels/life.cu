@@ -34,13 +34,14 @@ static __device__ Column locate(unsigned column, unsigned columns, unsigned widt
     return at;
 }
 
+template <bool RAGGED>
 static __device__ Triples load(const unsigned *__restrict__ row, const Column &at) {
     uint4 own = __ldg((const uint4 *)(row + at.own));
     unsigned words[6] = {
         __ldg(row + at.west) << at.west_shift, own.x, own.y, own.z, own.w, __ldg(row + at.east)};
     Triples sums;
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; RAGGED && i < 4; i++) {
         words[i + 1] |= at.edge[i] & -(words[5] & 1);
     }
 #pragma unroll
@@ -65,34 +66,40 @@ static __device__ unsigned rule(const Triples &a, const Triples &b, const Triple
     return (one & makes_two) | (~one & makes_four & b.cells[i]);
 }
 
+// RAGGED handles a row's last, partial column and a slab's last few rows; all
+// other threads are spared that, since the arithmetic takes almost as long as the memory traffic.
+template <bool RAGGED>
+static __device__ void step(const unsigned *__restrict__ from, unsigned *__restrict__ to,
+                            const Column &at, unsigned stride, unsigned rows) {
+    Triples above = load<RAGGED>(from, at);
+    Triples here = load<RAGGED>(from + stride, at);
+#pragma unroll RAGGED ? 1 : GP_LIFE_ROWS
+    for (unsigned y = 1; y <= rows; y++) {
+        Triples below = load<RAGGED>(from + (y + 1) * stride, at);
+        unsigned next[4];
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            next[i] = rule(above, here, below, i) & (RAGGED ? at.inside[i] : ~0u);
+        }
+        *(uint4 *)(to + y * stride + at.own) = make_uint4(next[0], next[1], next[2], next[3]);
+        above = here;
+        here = below;
+    }
+}
+
 extern "C" __global__ void __launch_bounds__(GP_LIFE_THREADS)
     life_step(const unsigned *__restrict__ from, unsigned *__restrict__ to, unsigned width,
               unsigned rows) {
     unsigned columns = (width + 127) / 128;
     unsigned thread = blockIdx.x * GP_LIFE_THREADS + threadIdx.x;
+    unsigned column = thread % columns;
     unsigned top = thread / columns * GP_LIFE_ROWS;
-    if (top >= rows) {
-        return;
-    }
-    Column at = locate(thread % columns, columns, width);
-    unsigned long long stride = 4ull * columns;
-
-    // All loads first, so that they are in flight together.
-    Triples sums[GP_LIFE_ROWS + 2];
-#pragma unroll
-    for (int y = 0; y < GP_LIFE_ROWS + 2; y++) {
-        sums[y] = load(from + min(top + y, rows + 1) * stride, at);
-    }
-#pragma unroll
-    for (int y = 0; y < GP_LIFE_ROWS; y++) {
-        unsigned next[4];
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-            next[i] = rule(sums[y], sums[y + 1], sums[y + 2], i) & at.inside[i];
-        }
-        if (top + y < rows) {
-            *(uint4 *)(to + (top + y + 1) * stride + at.own) =
-                make_uint4(next[0], next[1], next[2], next[3]);
-        }
+    unsigned long long offset = 4ull * columns * top;
+    Column at = locate(column, columns, width);
+    if (column < width / 128 && top + GP_LIFE_ROWS <= rows) {
+        step<false>(from + offset, to + offset, at, 4 * columns, GP_LIFE_ROWS);
+    } else if (top < rows) {
+        step<true>(from + offset, to + offset, at, 4 * columns,
+                   min(rows - top, (unsigned)GP_LIFE_ROWS));
     }
 }

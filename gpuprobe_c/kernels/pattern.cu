@@ -3,8 +3,6 @@
 
 extern "C" {
 
-__device__ gp_pattern_tally pattern_tally;
-
 static __device__ gp_word thread_index() {
     return (gp_word)blockIdx.x * blockDim.x + threadIdx.x;
 }
@@ -20,8 +18,10 @@ __global__ void pattern_write(gp_word *words, gp_word first, gp_word end, gp_wor
     }
 }
 
+// `tally` is in host memory, so a block sums up its findings before it sends them.
 __global__ void pattern_check(const gp_word *words, gp_word first, gp_word end, gp_word seed,
-                              gp_word flip) {
+                              gp_word flip, gp_pattern_tally *tally) {
+    __shared__ gp_pattern_tally block;
     gp_word bad = 0;
     gp_word first_bad = ~0ULL;
     for (gp_word i = first + thread_index(); i < end; i += thread_count()) {
@@ -30,9 +30,18 @@ __global__ void pattern_check(const gp_word *words, gp_word first, gp_word end, 
             first_bad = min(first_bad, i);
         }
     }
-    if (bad) {
-        atomicAdd(&pattern_tally.bad_words, bad);
-        atomicMin(&pattern_tally.first_bad, first_bad);
+    if (threadIdx.x == 0) {
+        block = {0, ~0ULL};
+    }
+    if (!__syncthreads_or(bad != 0)) {
+        return;
+    }
+    atomicAdd(&block.bad_words, bad);
+    atomicMin(&block.first_bad, first_bad);
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        atomicAdd(&tally->bad_words, block.bad_words);
+        atomicMin(&tally->first_bad, block.first_bad);
     }
 }
 }

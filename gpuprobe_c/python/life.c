@@ -88,7 +88,7 @@ static PyObject *life_on_cpu(PyObject *module, PyObject *args) {
     const uint64_t *cells = cells_of(start, board);
     uint64_t *end = NULL;
     PyObject *result = cells ? new_board(board, &end) : NULL;
-    if (!result) {
+    if (!end) {
         return NULL;
     }
     gp_blocking blocking;

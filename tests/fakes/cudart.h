@@ -38,8 +38,5 @@ typedef struct {
 
 const fake_kernel *fake_find_kernel(const char *name);
 
-/* The product's one __device__ variable, on the current GPU. */
-void *fake_pattern_tally(size_t *bytes);
-
 /* The seconds that this much work takes on the current GPU, at the key `rate.KIND`. */
 double fake_duration(const char *kind, double amount);

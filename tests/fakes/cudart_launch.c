@@ -63,13 +63,6 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t *pKernel, cudaLibrary_t library, c
     return *pKernel && strstr(library->ptx, entry) ? cudaSuccess : cudaErrorSymbolNotFound;
 }
 
-cudaError_t cudaLibraryGetGlobal(void **dptr, size_t *bytes, cudaLibrary_t library,
-                                 const char *name) {
-    CONTEXT_CALL();
-    *dptr = fake_pattern_tally(bytes);
-    return strstr(library->ptx, name) ? cudaSuccess : cudaErrorSymbolNotFound;
-}
-
 cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void **args,
                              size_t sharedMem, cudaStream_t stream) {
     const fake_kernel *kernel = func;

@@ -32,8 +32,7 @@ cudaError_t cudaFree(void *devPtr) {
 }
 
 static bool on_gpu(const void *memory, size_t bytes) {
-    size_t size = 0;
-    return fake_owner(memory, bytes) >= 0 || (memory == fake_pattern_tally(&size) && bytes <= size);
+    return fake_owner(memory, bytes) >= 0;
 }
 
 static cudaError_t copy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind) {
@@ -64,7 +63,8 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
 
 cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned flags) {
     CONTEXT_CALL();
-    *pHost = flags ? NULL : malloc(size);
+    spare_captures();
+    *pHost = flags & ~cudaHostAllocMapped ? NULL : malloc(size);
     RETURN_IF(*pHost ? 0 : cudaErrorMemoryAllocation);
     fake_hold("pinned", 1);
     return cudaSuccess;

@@ -7,13 +7,6 @@
 
 #define ARGUMENT(type, position) (*(type *)arguments[position])
 
-static gp_pattern_tally tallies[FAKE_MAX_GPUS];
-
-void *fake_pattern_tally(size_t *bytes) {
-    *bytes = sizeof *tallies;
-    return &tallies[fake_current()->gpu];
-}
-
 static void *local(void *memory, size_t bytes) {
     fake_require(!bytes || fake_owner(memory, bytes) == fake_current()->gpu,
                  "a kernel touches memory that is not its GPU's");
@@ -34,7 +27,7 @@ static double pattern_write(void **arguments, size_t threads) {
 static double pattern_check(void **arguments, size_t threads) {
     gp_word end = ARGUMENT(gp_word, 2);
     const gp_word *words = local(ARGUMENT(void *, 0), end * sizeof *words);
-    gp_pattern_tally *tally = &tallies[fake_current()->gpu];
+    gp_pattern_tally *tally = ARGUMENT(gp_pattern_tally *, 5);
     for (gp_word i = ARGUMENT(gp_word, 1); i < end; i++) {
         if (words[i] != (gp_pattern_word(ARGUMENT(gp_word, 3), i) ^ ARGUMENT(gp_word, 4))) {
             tally->bad_words++;
