@@ -92,8 +92,11 @@ class _Printer:
             shown = Styled(label, "dim") if isinstance(label, str) else label
             lead = _GAP + self.padded(shown, label_width) + _GAP
             body = self.wrapped(value, max(self.width - indent, 1))
-            lines.append(lead if stacked else lead + body.pop(0))
-            lines += [" " * indent + line for line in body]
+            longest = max(map(len, self.bare(value).split()), default=0)
+            # A word too long for its column, such as a UUID, moves left rather than break.
+            margin = max(min(indent, self.width - longest), 0)
+            lines.append(lead if stacked or margin < indent else lead + body.pop(0))
+            lines += [" " * margin + line for line in body]
         return lines
 
     def table(self, table: Table) -> list[str]:

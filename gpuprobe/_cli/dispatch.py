@@ -32,6 +32,9 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message} (see `{self.prog} --help`)")
 
+    def print_help(self, file: object = None) -> None:
+        output.show(output.Answer({}, self.format_help().rstrip()), as_json=False)
+
 
 def command_parser(name: str) -> argparse.ArgumentParser:
     """Only the chosen command's module is imported."""
