@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 
-from gpuprobe import _compatibility, _core, _names, _selector, _source
+from gpuprobe import _compatibility, _core, _names, _source
 from gpuprobe._devices import device_properties
 from gpuprobe._errors import LaunchError
 from gpuprobe._kernel import Kernel, Kernels
@@ -115,13 +115,9 @@ def configure(kernel: Any, device: object, name: str | None, **given: Any) -> Ke
     if _source.is_source(kernel):
         from gpuprobe._read_kernels import load
 
-        gpu = _selector.parse(device)
-        # A live GPU is asked only after the file is read, so that a bad path is reported as such.
-        likely = gpu.arch if isinstance(gpu, DeviceProperties) else None
-        builds, name = (
-            _named(load(kernel, likely_arch=likely), name, _source.label_of(kernel)),
-            None,
-        )
+        # A live GPU is asked only once the file is read, so that a bad path is reported as such.
+        kernels = load(kernel, likely_arch=lambda: device_properties(device).arch)
+        builds, name = _named(kernels, name, _source.label_of(kernel)), None
     elif isinstance(kernel, Kernels):
         builds, name = _named(kernel, name, "the sequence"), None
     elif isinstance(kernel, Kernel):

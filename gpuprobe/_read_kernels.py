@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
     from typing import Any
 
+    from gpuprobe._log import ArchHint
+
 MAX_KERNELS = 2_000_000
 
 
@@ -39,7 +41,7 @@ def _from_binary(file: _source.Source, allow_none: bool) -> Iterable[dict[str, A
     raise FormatError("it holds no CUDA code")
 
 
-def _from_text(text: str, label: str, likely_arch: str | None) -> Iterable[dict[str, Any]]:
+def _from_text(text: str, label: str, likely_arch: ArchHint) -> Iterable[dict[str, Any]]:
     from gpuprobe._log import read_log
 
     kernels, doubts = read_log(text, likely_arch)
@@ -75,7 +77,7 @@ def load(
     source: _source.SourceArgument,
     label: str | None = None,
     *,
-    likely_arch: str | None = None,
+    likely_arch: ArchHint = lambda: None,
     allow_none: bool = False,
 ) -> Kernels:
     """`allow_none` accepts a host binary that has no GPU code."""

@@ -8,7 +8,7 @@ from gpuprobe._errors import Error, InvalidDeviceError, LaunchError
 from gpuprobe._kernel import HEADER, Kernel
 from gpuprobe._kernel_launch import builds_for, no_build, plan
 from gpuprobe._units import number
-from gpuprobe._view import Cell, Styled, Table
+from gpuprobe._view import Cell, Styled, Table, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -107,6 +107,7 @@ def _labels(names: set[str], room: int) -> dict[str, str]:
     labels = {
         name: short if len(same) == 1 else name for short, same in groups.items() for name in same
     }
+    labels = {name: printable(label) for name, label in labels.items()}
     half = (room - 3) // 2
     return {
         name: label if len(label) <= room else f"{label[:half]}...{label[-half:]}"

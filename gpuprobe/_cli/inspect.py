@@ -142,7 +142,7 @@ def _survey_files(options: argparse.Namespace) -> dict[str, list[list[Outcome]]]
     found, total = {}, 0
     for label, source in _sources(options.files):
         # A glob such as *.o also takes in host code.
-        kernels = load(source, label, likely_arch=likely, allow_none=len(options.files) > 1)
+        kernels = load(source, label, likely_arch=lambda: likely, allow_none=len(options.files) > 1)
         total += len(kernels)
         if chosen := [kernel for kernel in kernels if _matches(kernel, options.kernel)]:
             found[label] = survey(chosen, gpus, **launch)
