@@ -133,6 +133,16 @@ def probe_cubins(driver, *paths):
             yield from compare(driver, f"{Path(path).name} {name}", function, path, name=name)
 
 
+def probe_every_kernel(driver, *paths):
+    for path in paths:
+        module = driver.ask("cuModuleLoadData", Path(path).read_bytes())
+        for kernel in gpuprobe.read_kernels(path):
+            function = driver.ask("cuModuleGetFunction", module, kernel.mangled_name.encode())
+            label = f"{Path(path).name} {kernel.name[:60]}"
+            yield from compare(driver, label, function, kernel, sweep=False, launch=False)
+        driver.call("cuModuleUnload", module)
+
+
 def probe_loading(driver, *paths):
     for path in paths:
         try:
@@ -168,6 +178,10 @@ def probe_cuda_core(driver):
 def probe_numba(driver):
     import numpy
     from numba import cuda, uint8
+
+    vars(numpy).setdefault(
+        "row_stack", numpy.vstack
+    )  # numba-cuda 0.30 needs it; NumPy 2.5 lacks it
 
     @cuda.jit("void(uint32[::1], uint32)")
     def fill(out, size):

@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -65,6 +66,20 @@ def test_cubins_agree_with_the_driver_and_launch(host, nvcc, nvidia_smi):
     }
     rows = agreed(host, "cubins", *nvcc(builds))
     assert len({ours for what, ours, _ in rows if what.endswith("blocks")}) > 5
+
+
+@pytest.mark.parametrize("library", ["libcublas.so", "libcublasLt.so"])
+def test_nvidias_own_kernels_agree_with_the_driver(host, needs, nvidia_smi, tmp_path, library):
+    needs("cuobjdump", "nvcc")
+    path = Path(shutil.which("nvcc")).resolve().parent.parent / "lib64" / library
+    if not path.exists():
+        pytest.skip(f"needs {path}")
+    arch = "sm_" + nvidia_smi("compute_cap")[0].replace(".", "")
+    subprocess.run(["cuobjdump", "-xelf", arch, path], cwd=tmp_path, capture_output=True)
+    cubins = sorted(tmp_path.glob("*.cubin"))
+    if not cubins:
+        pytest.skip(f"{library} has no cubin for {arch}")
+    assert len(agreed(host, "every_kernel", *cubins[:: len(cubins) // 100 + 1])) > 100
 
 
 def test_runs_on_agrees_with_loading(host, nvcc):

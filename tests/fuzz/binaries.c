@@ -1,0 +1,42 @@
+/* A libFuzzer harness for the parsers of binaries. tests/test_fuzz.py builds and runs it. */
+#include "model/images.h"
+#include "model/occupancy.h"
+
+#include <stdlib.h>
+
+static void require(bool condition) {
+    if (!condition) {
+        abort();
+    }
+}
+
+static bool lies_within(gp_bytes part, gp_bytes whole) {
+    return part.data >= whole.data && part.data + part.size <= whole.data + whole.size;
+}
+
+static void check_cubin(gp_bytes file) {
+    gp_cubin cubin;
+    bool sound = gp_read_cubin(file, &cubin) == NULL;
+    for (size_t i = 0; sound && i < cubin.count; i++) {
+        const gp_cubin_kernel *kernel = &cubin.kernels[i];
+        require(kernel->name.size > 0 && lies_within(kernel->name, file));
+        require(kernel->registers >= 0 && kernel->registers <= GP_MAX_REGISTERS);
+        require(kernel->barriers >= 0 && kernel->barriers <= GP_MAX_BARRIERS);
+        require(kernel->static_shared >= 0 && kernel->static_shared <= INT32_MAX);
+        require(kernel->max_block_size != 0 && kernel->max_block_size <= INT32_MAX);
+    }
+    free(cubin.kernels);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    gp_bytes file = {data, size};
+    gp_images images;
+    (void)gp_find_images(file, &images);
+    for (size_t i = 0; i < images.count; i++) {
+        require(lies_within(images.items[i].stored, file));
+        check_cubin(images.items[i].stored);
+    }
+    free(images.items);
+    check_cubin(file); /* as if it had just been decompressed */
+    return 0;
+}
