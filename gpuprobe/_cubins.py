@@ -1,7 +1,9 @@
-"""The kernels of every cubin in a binary. One cubin at a time is mapped or decompressed."""
+"""The kernels of every cubin in a binary. Only a few cubins at a time are mapped or decompressed."""
 
 from __future__ import annotations
 
+import os
+from functools import partial
 from importlib import import_module
 
 from gpuprobe import _core
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 MAX_CUBIN = 1 << 30
 MAX_GROWTH = 100  # of a whole file; NVIDIA's libraries grow up to 10 times
 ALWAYS_ALLOWED = 256 << 20  # since one small cubin of zeros can grow far more
+_WORTH_THREADS = 32 << 20
+_MOST_THREADS = 4
+_BATCH = 64
 
 
 def _library(name: str) -> Any:
@@ -70,15 +75,29 @@ def _check_sizes(file: Source, cubins: list[dict[str, Any]]) -> None:
         )
 
 
+def _read_images(file: Source, cubins: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    """Decompressing is most of the work, and it releases the GIL."""
+    sizes = [image["size"] for image in cubins if image["compression"]]
+    # Several huge cubins at once would multiply the memory.
+    if sum(sizes) < _WORTH_THREADS or max(sizes) > _WORTH_THREADS:
+        yield from (_read_image(file, image) for image in cubins)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_THREADS)) as pool:
+        for start in range(0, len(cubins), _BATCH):
+            # A whole batch before any of it is used, so that no thread outlives the open file.
+            yield from list(pool.map(partial(_read_image, file), cubins[start : start + _BATCH]))
+
+
 def read_cubins(file: Source, cubins: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """The fields of each kernel in `cubins`, which are images of `file`."""
     _check_sizes(file, cubins)
-    for image in cubins:
-        for fields in _read_image(file, image):
-            if image["target"].rstrip("af") != fields["arch"].rstrip("af"):
-                raise FormatError(
-                    f"corrupt: a cubin for {fields['arch']} is listed as {image['target']}"
-                )
-            # Only the fatbin records an `f`.
-            fields["arch"] = max(fields["arch"], image["target"])
+    for kernels, image in zip(_read_images(file, cubins), cubins, strict=True):
+        own, listed = kernels[0]["arch"] if kernels else image["target"], image["target"]
+        if own.rstrip("af") != listed.rstrip("af"):
+            raise FormatError(f"corrupt: a cubin for {own} is listed as {listed}")
+        arch = max(own, listed)  # only the fatbin records an `f`
+        for fields in kernels:
+            fields["arch"] = arch
             yield fields

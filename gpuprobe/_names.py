@@ -45,6 +45,9 @@ def demangle(names: Iterable[str]) -> dict[str, str]:
 def _without_last_group(name: str, opening: str, closing: str) -> str:
     if not name.endswith(closing):
         return name
+    start = name.rfind(opening)
+    if name.count(closing, start) == 1 and start >= 0:  # the usual case, with nothing nested
+        return name[:start]
     depth = 0
     for bracket in reversed([*re.finditer(f"[{opening}{closing}]", name)]):
         depth += 1 if bracket[0] == closing else -1

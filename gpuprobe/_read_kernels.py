@@ -59,17 +59,23 @@ def _from_text(text: str, label: str, likely_arch: ArchHint) -> Iterable[dict[st
 
 def _distinct(records: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     """A template's kernel comes once for each source file that uses it."""
-    found: dict[tuple[Any, ...], None] = {}
-    texts: dict[object, object] = {}  # one copy of each name serves every architecture
+    found: dict[tuple[Any, ...], dict[str, Any]] = {}
+    names: dict[str | None, str | None] = {}  # one copy of each serves every architecture
     for count, record in enumerate(records):
         if count == MAX_KERNELS:
             raise FormatError(f"over the limit of {MAX_KERNELS:,} kernels")
-        values = map(record.get, Kernel._fields)
-        found[tuple(texts.setdefault(v, v) if type(v) is str else v for v in values)] = None
-    distinct = [dict(zip(Kernel._fields, values, strict=True)) for values in found]
-    linked = {(k["mangled_name"], k["arch"]) for k in distinct if k["relocatable"] is False}
+        record["mangled_name"] = names.setdefault(record["mangled_name"], record["mangled_name"])
+        found.setdefault(tuple(record.values()), record)
+    return list(found.values())
+
+
+def _linked_first(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """An archive may hold both the inputs of a device link and its result."""
+    if not any(record.get("relocatable") for record in records):
+        return records
+    linked = {(r["mangled_name"], r["arch"]) for r in records if not r["relocatable"]}
     return [
-        k for k in distinct if not (k["relocatable"] and (k["mangled_name"], k["arch"]) in linked)
+        r for r in records if not r["relocatable"] or (r["mangled_name"], r["arch"]) not in linked
     ]
 
 
@@ -92,7 +98,7 @@ def load(
     for record in records:
         if mangled := record["mangled_name"]:
             record["name"] = readable.get(mangled, mangled)
-    return Kernels(map(Kernel._from_dict, records))
+    return Kernels(map(Kernel._from_dict, _linked_first(records)))
 
 
 def read_kernels(source: _source.SourceArgument) -> Sequence[Kernel]:

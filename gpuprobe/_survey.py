@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from gpuprobe import _names
+from collections import namedtuple
+from operator import attrgetter
+
 from gpuprobe._devices import device_properties
 from gpuprobe._errors import Error, InvalidDeviceError, LaunchError
-from gpuprobe._kernel import HEADER, Kernel
+from gpuprobe._kernel import Kernel
 from gpuprobe._kernel_launch import builds_for, no_build, plan
-from gpuprobe._units import number
-from gpuprobe._view import Cell, Styled, Table, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
     from gpuprobe._properties import DeviceProperties
 
-_LAUNCH_FIELDS = ("block_size", "blocks_per_sm", "occupancy", "limited_by")
-_NARROWEST_NAME = 24
+Launch = namedtuple("Launch", ["block_size", "blocks_per_sm", "occupancy", "limited_by"])
+_needs = attrgetter(
+    "registers", "static_shared_memory", "barriers", "max_block_size", "required_block_size"
+)
 
 
 class Outcome:
@@ -28,7 +30,7 @@ class Outcome:
 
     def __init__(self, name: str, kernel: Kernel | None, gpu: DeviceProperties | None) -> None:
         self.name, self.kernel, self.gpu = name, kernel, gpu
-        self.launch: dict[str, Any] = {}
+        self.launch: Launch | None = None
         self.problem: str | None = None
         self.refused = False
 
@@ -37,32 +39,42 @@ class Outcome:
             **(self.kernel._values() if self.kernel else dict.fromkeys(Kernel._fields)),
             "name": self.name,
             "device": self.gpu and self.gpu.name,
-            **{field: self.launch.get(field) for field in _LAUNCH_FIELDS},
+            **(self.launch._asdict() if self.launch else dict.fromkeys(Launch._fields)),
             "problem": self.problem,
         }
 
-    def cells(self) -> list[Cell]:
-        """Block size, occupancy and limit."""
-        if not self.launch:
-            reason = "cannot launch" if self.refused else "unknown" if self.kernel else "no build"
-            return [None, None, Styled(reason, "bad" if self.refused else "dim")]
-        limits = ", ".join(self.launch["limited_by"]).replace("_", " ")
-        return [str(self.launch["block_size"]), f"{self.launch['occupancy']:.1%}", limits]
 
+class _Planner:
+    """Plans on one GPU. A library's thousands of kernels have few different needs."""
 
-def _outcome(kernel: Kernel, gpu: DeviceProperties | None, keywords: dict[str, Any]) -> Outcome:
-    outcome = Outcome(kernel.name, kernel, gpu)
-    if gpu is None:
-        outcome.problem = f"gpuprobe does not know the limits of {kernel.arch}"
-        if kernel.arch is None:
-            outcome.problem = "the output names no architecture: give one with --device"
+    def __init__(self, gpu: DeviceProperties | None, keywords: dict[str, Any]) -> None:
+        self.gpu, self.keywords = gpu, keywords
+        self.launches: dict[object, Launch] = {}
+
+    def outcome(self, kernel: Kernel) -> Outcome:
+        outcome = Outcome(kernel.name, kernel, self.gpu)
+        if self.gpu is None:
+            outcome.problem = f"gpuprobe does not know the limits of {kernel.arch}"
+            if kernel.arch is None:
+                outcome.problem = "the output names no architecture: give one with --device"
+            return outcome
+        try:
+            if (needs := _needs(kernel)) not in self.launches:
+                config = plan(kernel, self.gpu, **self.keywords)
+                self.launches[needs] = Launch(*(getattr(config, field) for field in Launch._fields))
+            outcome.launch = self.launches[needs]
+        except Error as error:
+            outcome.problem, outcome.refused = str(error), isinstance(error, LaunchError)
         return outcome
-    try:
-        config = plan(kernel, gpu, **keywords)
-        outcome.launch = {field: getattr(config, field) for field in _LAUNCH_FIELDS}
-    except Error as error:
-        outcome.problem, outcome.refused = str(error), isinstance(error, LaunchError)
-    return outcome
+
+    def outcomes(self, builds: list[Kernel]) -> list[Outcome]:
+        """For those of one kernel's builds that the GPU would run."""
+        assert self.gpu is not None
+        if fitting := builds_for(builds, self.gpu):
+            return [self.outcome(build) for build in fitting]
+        outcome = Outcome(builds[0].name, None, self.gpu)
+        outcome.problem = no_build(builds, self.gpu)
+        return [outcome]
 
 
 def _architecture(arch: str | None) -> DeviceProperties | None:
@@ -72,16 +84,8 @@ def _architecture(arch: str | None) -> DeviceProperties | None:
         return None
 
 
-def _side_by_side(
-    builds: list[Kernel], gpus: Sequence[DeviceProperties], keywords: dict[str, Any]
-) -> Iterator[list[Outcome]]:
-    columns = []
-    for gpu in gpus:
-        column = [_outcome(build, gpu, keywords) for build in builds_for(builds, gpu)]
-        if not column:
-            column = [Outcome(builds[0].name, None, gpu)]
-            column[0].problem = no_build(builds, gpu)
-        columns.append(column)
+def _side_by_side(builds: list[Kernel], planners: list[_Planner]) -> Iterator[list[Outcome]]:
+    columns = [planner.outcomes(builds) for planner in planners]
     for index in range(max(map(len, columns))):
         yield [column[min(index, len(column) - 1)] for column in columns]
 
@@ -91,56 +95,11 @@ def survey(
 ) -> list[list[Outcome]]:
     """A row for each kernel, with an outcome for each GPU; with no GPU, a row for each build."""
     if not gpus:
-        own = {arch: _architecture(arch) for arch in {kernel.arch for kernel in kernels}}
-        return [[_outcome(kernel, own[kernel.arch], keywords)] for kernel in kernels]
+        archs = {kernel.arch for kernel in kernels}
+        own = {arch: _Planner(_architecture(arch), keywords) for arch in archs}
+        return [[own[kernel.arch].outcome(kernel)] for kernel in kernels]
     by_name: dict[str, list[Kernel]] = {}
     for kernel in kernels:
         by_name.setdefault(kernel.name, []).append(kernel)
-    return [row for builds in by_name.values() for row in _side_by_side(builds, gpus, keywords)]
-
-
-def _labels(names: set[str], room: int) -> dict[str, str]:
-    """Parameters are shown only where they tell overloads apart."""
-    groups: dict[str, list[str]] = {}
-    for name in names:
-        groups.setdefault(_names.short(name), []).append(name)
-    labels = {
-        name: short if len(same) == 1 else name for short, same in groups.items() for name in same
-    }
-    labels = {name: printable(label) for name, label in labels.items()}
-    half = (room - 3) // 2
-    return {
-        name: label if len(label) <= room else f"{label[:half]}...{label[-half:]}"
-        for name, label in labels.items()
-    }
-
-
-def _columns(row: list[Outcome]) -> list[Cell]:
-    if len(row) == 1:
-        kernel = row[0].kernel
-        return [*(kernel._cells() if kernel else [None] * len(HEADER)), *row[0].cells()]
-    return [
-        cell
-        for outcome in row
-        for cell in (number(outcome.kernel.registers if outcome.kernel else None), *outcome.cells())
-    ]
-
-
-def _length(cell: Cell) -> int:
-    return len(cell.text if isinstance(cell, Styled) else cell if isinstance(cell, str) else "-")
-
-
-def table(rows: list[list[Outcome]], device_labels: Sequence[str], width: int) -> Table:
-    """Names are cut to fit `width`."""
-    launch = ("Block", "Occupancy", "Limited by")
-    header = [*HEADER, *launch]
-    if len(device_labels) > 1:
-        header = [name for label in device_labels for name in (f"{label}: Regs", *launch)]
-    cells = [_columns(row) for row in rows]
-    taken = sum(2 + max(map(_length, column)) for column in zip(header, *cells, strict=True))
-    labels = _labels({row[0].name for row in rows}, max(width - taken - 2, _NARROWEST_NAME))
-    return Table(
-        [*header, "Kernel"],
-        ([*columns, labels[row[0].name]] for columns, row in zip(cells, rows, strict=True)),
-        (i for i, name in enumerate(header) if name not in ("Arch", "Limited by")),
-    )
+    planners = [_Planner(gpu, keywords) for gpu in gpus]
+    return [row for builds in by_name.values() for row in _side_by_side(builds, planners)]

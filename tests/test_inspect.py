@@ -1,7 +1,8 @@
 """The inspect command, and kernel-config on a file."""
 
-import binaries
 import pytest
+
+import binaries
 from binaries import container, entry, fatbin
 from fakes.machine import gpu
 
@@ -47,6 +48,14 @@ def test_a_row_a_kernel_on_its_own_architecture_without_cuda(computer):
     ]
 
 
+@pytest.mark.parametrize("devices", [[], ["--device", "A100,H100,V100"]])
+def test_a_wide_terminal_shows_what_a_pipe_does(computer, devices):
+    arguments = ("inspect", "k.fatbin", "build.log", *devices)
+    piped = computer.cli(*arguments).stdout
+    assert "demo::tile<200>" in piped
+    assert computer.with_env(COLUMNS="500").cli(*arguments).stdout == piped
+
+
 def test_json(computer):
     document = computer.json("inspect", "build.log", "--kernel", "lean", "--block-size", "16x8")
     assert document == {
@@ -87,7 +96,7 @@ def test_devices_side_by_side_each_with_its_own_build(computer):
 
 def test_a_device_that_runs_none_of_it_gets_a_message(computer):
     document = computer.json("inspect", "build.log", "--device", "0", exit_code=4)
-    assert document["failures"] == ["build.log has no kernel that 0 can run"]
+    assert document["failures"] == ["build.log has no kernel that device 0 can run"]
     for kernel in document["kernels"]:
         assert (kernel["registers"], kernel["occupancy"]) == (None, None)
         assert "which sm_90 cannot run" in kernel["problem"]

@@ -7,13 +7,13 @@ import struct
 import sys
 import threading
 
-import binaries
 import pytest
-from binaries import TILE, container, cubin, entry, fatbin, host_file, patched
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import binaries
 import gpuprobe
+from binaries import TILE, container, cubin, entry, fatbin, host_file, patched
 from gpuprobe import FormatError, read_kernels
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -79,6 +79,14 @@ def test_every_wrapping_agrees_with_cuobjdump(tmp_path, name, compression):
     assert kernels == read_kernels(path.read_bytes()) == read_kernels(bytearray(path.read_bytes()))
     # cuobjdump gives up on an archive that starts with a text file, so it gets the object.
     assert binaries.as_dumped(kernels) == binaries.dumped(tmp_path / name.replace(".a", ".o"))
+
+
+def test_a_large_compressed_file_is_read_by_threads_in_order():
+    archs = ["sm_80", "sm_90", "sm_100"]
+    large = [entry(arch, cubin(arch) + bytes(1 << 19), compression="zstd") for arch in archs]
+    assert read_kernels(container(*large * 30)) == read_kernels(fatbin(*archs))
+    with pytest.raises(FormatError, match="not the lz4 data"):
+        read_kernels(container(*large * 30, entry("sm_80", compression="lz4", size=9)))
 
 
 def test_padding_between_containers_is_skipped():

@@ -13,7 +13,8 @@ from gpuprobe._devices import device_properties
 from gpuprobe._errors import FormatError
 from gpuprobe._kernel_launch import UNLINKED
 from gpuprobe._read_kernels import load
-from gpuprobe._survey import Outcome, survey, table
+from gpuprobe._survey import Outcome, survey
+from gpuprobe._survey_view import as_table, as_text
 from gpuprobe._targets import gpu_and_driver, read_targets
 from gpuprobe._view import Block, Fields, Heading, Note, Styled
 
@@ -111,8 +112,8 @@ def _failures(outcome: Outcome, options: argparse.Namespace) -> Iterator[str]:
     least = options.min_occupancy
     if outcome.refused or (outcome.problem and least is not None):
         yield str(outcome.problem)
-    elif least is not None and outcome.launch["occupancy"] < least:
-        yield f"occupancy is {outcome.launch['occupancy']:.1%}, below {least:.1%}"
+    elif least is not None and outcome.launch and outcome.launch.occupancy < least:
+        yield f"occupancy is {outcome.launch.occupancy:.1%}, below {least:.1%}"
     if options.no_spills and outcome.kernel and (failure := _spill_failure(outcome.kernel)):
         yield failure
 
@@ -153,28 +154,36 @@ def _survey_files(options: argparse.Namespace) -> dict[str, list[list[Outcome]]]
     return found
 
 
+def _print_file(label: str, rows: list[list[Outcome]], devices: list[str]) -> str:
+    heading = Heading(label, ", ".join(o.gpu._label() for o in rows[0] if o.gpu and devices))
+    notes = _notes([outcome for row in rows for outcome in row])
+    width = output._width(sys.stdout is not None and sys.stdout.isatty())
+    if width < sys.maxsize:
+        return output.render([heading, as_table(rows, devices, width), *notes])
+    text = f"{output.render([heading])}\n{as_text(rows, devices)}"
+    return f"{text}\n\n{output.render(notes)}" if notes else text
+
+
 def _list_kernels(options: argparse.Namespace) -> output.Answer:
     kernels: list[dict[str, object]] = []
     failures: list[str] = []
-    view: list[Block] = []
+    parts: list[str] = []
     for label, rows in _survey_files(options).items():
-        outcomes = list(dict.fromkeys(outcome for row in rows for outcome in row))
+        outcomes = dict.fromkeys(outcome for row in rows for outcome in row)
         failures += [_about(o, failure) for o in outcomes for failure in _failures(o, options)]
         failures += [
-            f"{label} has no kernel that {device} can run"
+            f"{label} has no kernel that device {device} can run"
             for column, device in enumerate(options.device)
             if not any(row[column].kernel for row in rows)
         ]
         if options.json:
             kernels += [{"file": label, **outcome.to_dict()} for outcome in outcomes]
         else:
-            width = output._width(sys.stdout is not None and sys.stdout.isatty())
-            gpus = ", ".join(o.gpu._label() for o in rows[0] if o.gpu and options.device)
-            view += [Heading(label, gpus), table(rows, options.device, width), *_notes(outcomes)]
+            parts.append(_print_file(label, rows, options.device))
     if failures:
-        view.append(Fields((Styled("FAIL", "bad"), failure) for failure in failures))
+        parts.append(output.render([Fields((Styled("FAIL", "bad"), text) for text in failures)]))
     data = {"ok": not failures, "kernels": kernels, "failures": failures}
-    return output.Answer(data, view, output.ANSWER_IS_NO if failures else output.DONE)
+    return output.Answer(data, "\n\n".join(parts), output.ANSWER_IS_NO if failures else output.DONE)
 
 
 def run(options: argparse.Namespace) -> output.Answer:
