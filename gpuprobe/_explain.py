@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _thread
-import os
 
 from gpuprobe._errors import CudaError, NoDeviceError
 
@@ -22,6 +21,10 @@ OUR_BUILD = (
     "This build of gpuprobe is at fault and not the GPU: its kernels are too new for this driver "
     "or GPU. Reinstall it with the default build, which uses CUDA 12."
 )
+_PERHAPS_FROZEN = (
+    " If another library started CUDA here before CUDA_VISIBLE_DEVICES was changed, restart the "
+    "process."
+)
 _NEXT_STEPS = {
     2: "The GPU is out of memory. `gpuprobe status` shows what holds it.",
     3: "If this process was forked after CUDA had started, use the 'spawn' start method instead. "
@@ -36,8 +39,8 @@ _NEXT_STEPS = {
 _PERHAPS_FORKED = 3
 
 _undiagnosed_threads: list[int] = []
-# CUDA's start fails alike every time, and device_count() may be called in a loop.
-_causes: dict[tuple[int, str | None], tuple[Finding, bool] | None] = {}
+# By code. CUDA starts once, so the first cause stays right even if the environment changes later.
+_causes: dict[int, Finding | None] = {}
 
 
 class undiagnosed:
@@ -50,40 +53,41 @@ class undiagnosed:
         _undiagnosed_threads.remove(_thread.get_ident())
 
 
-def _diagnose(error: CudaError) -> tuple[Finding, bool] | None:
-    """The cause of a failed start, and whether there is NVIDIA hardware."""
+def _diagnose(error: CudaError) -> Finding | None:
+    """The cause, if the error is that of a failed start."""
     at_start = error.call == "cudaGetDeviceCount" and error.code != _PERHAPS_FORKED
     if not at_start or _thread.get_ident() in _undiagnosed_threads:
         return None
-    key = error.code, os.environ.get("CUDA_VISIBLE_DEVICES")
-    if key not in _causes:
+    if error.code not in _causes:
         try:
             from gpuprobe._diagnosis.here import why_no_start
 
             with undiagnosed():
-                _causes[key] = why_no_start(error)
+                _causes[error.code] = why_no_start(error)
         except Exception:  # whatever goes wrong here, the caller must get CUDA's error
-            _causes[key] = None
-    return _causes[key]
+            _causes[error.code] = None
+    return _causes[error.code]
 
 
 def has_unusable_hardware(error: NoDeviceError) -> bool:
     """False where the machine has no NVIDIA GPU, or all are hidden."""
-    from gpuprobe._diagnosis.ids import HIDDEN
+    from gpuprobe._diagnosis.ids import NO_GPU
 
     found = _diagnose(error)
-    return found is not None and found[1] and found[0].id not in HIDDEN
+    return found is not None and found.id not in NO_GPU
 
 
 def explain(error: CudaError, forked: bool) -> str:
     if forked:
         return _FORKED
     step = _NEXT_STEPS.get(error.code, "Run `gpuprobe doctor` to find the cause.")
-    if (found := _diagnose(error)) and found[0].id != "cuda.error":
+    if (found := _diagnose(error)) and found.id != "cuda.error":
         from gpuprobe._diagnosis.chain import one_line
         from gpuprobe._view import printable
 
-        step = printable(one_line(found[0]))
+        step = printable(one_line(found))
+        if found.id == "cuda.no_device":
+            step += _PERHAPS_FROZEN
         if isinstance(error, NoDeviceError):  # whose own text misleads: 35 blames the version
             return step
     where = "" if error.device is None else f" on GPU {error.device}"

@@ -61,6 +61,8 @@ def _answer(options: argparse.Namespace) -> Answer:
 
 def run(options: argparse.Namespace) -> Answer:
     if options.pick is not None:
+        if options.all:
+            raise ValueError("--all cannot be used with --pick, which prints only UUIDs")
         count = _core.as_integer(options.pick, "--pick", 1, 2**31 - 1)
         uuids = _read(options.device).freest(count)
         return Answer({"uuids": uuids}, ",".join(uuids))

@@ -102,11 +102,11 @@ def unseen_cards(survey: Survey) -> Iterator[Finding]:
 
 def nvml_finding(survey: Survey) -> Finding:
     error = survey.nvml_error
-    if error is None:
+    if survey.status.gpus and error is None:
         return finding("nvml", "pass", "NVML answers, so the GPUs' health was read too.")
     message = f"The GPUs' health was not read. {survey.status.reason}"
     if error == "hung":
         return finding("nvml.hung", "fail", message, fix=KERNEL_LOG, error=error)
-    if error in ("library_not_found", "driver_not_loaded", "not_supported"):  # it is optional
+    if error in (None, "library_not_found", "driver_not_loaded", "not_supported"):  # it is optional
         return finding("nvml", "skip", message, error=error)
     return finding("nvml.error", "warn", message, error=error)

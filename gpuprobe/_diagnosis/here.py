@@ -57,13 +57,11 @@ def _is_plain(error: CudaError, host: Host, start: Start) -> bool:
     return error.code == NO_DEVICE and hides and bool(host.gpu_nodes) and not start.node_errors
 
 
-def why_no_start(error: CudaError, root: str = "/") -> tuple[Finding, bool]:
-    """The cause, and whether the machine has NVIDIA hardware."""
+def why_no_start(error: CudaError, root: str = "/") -> Finding:
     host = read_host(root)
     start = describe_start(cuda_failure(error), [], list(host.nodes), root)
     status = _NO_STATUS if _is_plain(error, host, start) else _status_or_nothing()
-    survey = _survey(host, start, status, None)
-    return chain.cause(survey), survey.has_hardware
+    return chain.cause(_survey(host, start, status, None))
 
 
 def why_no_status(code: int, root: str = "/") -> tuple[str, bool]:

@@ -21,7 +21,6 @@ VARIABLES = (
 )
 JETSON_NODES = ("/dev/nvmap", "/dev/nvhost-ctrl-gpu", "/dev/nvgpu/igpu0/ctrl")
 _CONTAINER_FILES = {
-    "/run/secrets/kubernetes.io": "Kubernetes",
     "/.singularity.d": "Apptainer",
     "/run/.containerenv": "Podman",
     "/.dockerenv": "Docker",
@@ -77,7 +76,9 @@ def _platform(files: Files, kernel: str) -> Literal["linux", "wsl1", "wsl2", "je
     return "jetson" if tegra or files.exists("/etc/nv_tegra_release") else "linux"
 
 
-def _container(files: Files) -> str | None:
+def _container(files: Files, environment: Mapping[str, str]) -> str | None:
+    if "KUBERNETES_SERVICE_HOST" in environment:
+        return "Kubernetes"
     cgroups = files.text("/proc/1/cgroup")
     kinds = [kind for path, kind in _CONTAINER_FILES.items() if files.exists(path)]
     kinds += [kind for word, kind in _CONTAINER_CGROUPS.items() if word in cgroups]
@@ -140,7 +141,7 @@ def read_host(root: str = "/", environment: Mapping[str, str] = os.environ) -> H
     return Host(
         platform=_platform(files, kernel),
         kernel=kernel or None,
-        container=_container(files),
+        container=_container(files, environment),
         **_pci(files),
         **_module(files),
         **_nodes(files),

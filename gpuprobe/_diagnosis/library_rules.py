@@ -97,7 +97,7 @@ def _missing(survey: Survey) -> Finding | None:
         message = f"The NVIDIA driver's library cannot be loaded: {complaint}."
         fix = "Reinstall the driver, or take the damaged file off the loader's path."
         return _cause(survey, "library.missing", message, fix)
-    message = "No NVIDIA driver is installed: there is a GPU, but libcuda.so.1 was not found."
+    message = "There is an NVIDIA GPU, but the driver's library, libcuda.so.1, was not found."
     return _cause(survey, "library.missing", message, _how_to_get_it(survey))
 
 
@@ -144,7 +144,9 @@ def _mismatch(survey: Survey) -> Finding | None:
     library, module = survey.versions["driver"], survey.host.module_version
     differ = library and module and library != module and not _is_compat(survey)
     said_so = survey.code in (facts.DRIVER_MISMATCH, facts.COMPAT_UNSUPPORTED)
-    if not said_so and not (differ and survey.code not in (None, facts.INSUFFICIENT_DRIVER)):
+    masked = "CUDA_VISIBLE_DEVICES" in survey.host.environment
+    unexplained = survey.code == facts.UNKNOWN or (survey.code == facts.NO_DEVICE and not masked)
+    if not said_so and not (differ and unexplained):
         return None
     message = (
         f"The two halves of the driver differ: {_releases(survey)}. CUDA loaded {_origin(survey)}."

@@ -113,12 +113,12 @@ def _silent(survey: Survey) -> Finding | None:
     failure = _failure(survey)
     if failure.kind == "cuda":
         return None
-    fixes = {
-        "hung": f"Try a longer timeout. If it still hangs, reboot. {KERNEL_LOG}",
-        "crashed": f"Look at LD_PRELOAD and LD_LIBRARY_PATH, or reinstall the driver. {KERNEL_LOG}",
-    }
     message = f"CUDA does not start: {failure.message}."
-    return _cause(survey, f"cuda.{failure.kind}", message, fixes[failure.kind])
+    if failure.kind == "hung":
+        fix = f"Try a longer timeout. If it still hangs, reboot. {KERNEL_LOG}"
+        return _cause(survey, "cuda.hung", message, fix)
+    fix = f"Look at LD_PRELOAD and LD_LIBRARY_PATH, or reinstall the driver. {KERNEL_LOG}"
+    return _cause(survey, "cuda.crashed", message, fix)
 
 
 def _suspend(survey: Survey) -> Finding | None:
