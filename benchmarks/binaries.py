@@ -12,7 +12,7 @@ from pathlib import Path
 
 from timing import processes, python, report, run_once
 
-ROUNDS = 3
+ROUNDS = 5
 
 
 def find_cuobjdump() -> str:
