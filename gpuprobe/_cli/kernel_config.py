@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from gpuprobe._cli.output import Answer, answer_with
+from gpuprobe._cli.output import Answer, answer_with, keywords
 from gpuprobe._launch import kernel_config
 from gpuprobe._launch_picture import draw
 
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--static-shared-memory", metavar="SIZE", help="per block")
     add("--dynamic-shared-memory", metavar="SIZE", help="per block")
-    add("--shared-memory-per-thread", metavar="SIZE", default=0, help="dynamic, on top of that")
+    add("--shared-memory-per-thread", metavar="SIZE", help="dynamic, on top of that")
     add("--barriers", type=int, metavar="N", help="named barriers per block (default: assume 1)")
     add("--block-size", type=block_size, metavar="N", help="256 or 16x16 (default: the best)")
     add("--max-block-size", type=int, metavar="N", help="the largest block to consider")
@@ -43,19 +43,7 @@ def run(options: argparse.Namespace) -> Answer:
         from gpuprobe._source import read_stdin
 
         kernel = read_stdin()
-    config = kernel_config(
-        kernel,
-        name=options.name,
-        device=options.device,
-        registers=options.registers,
-        static_shared_memory=options.static_shared_memory,
-        dynamic_shared_memory=options.dynamic_shared_memory,
-        shared_memory_per_thread=options.shared_memory_per_thread,
-        barriers=options.barriers,
-        block_size=options.block_size,
-        max_block_size=options.max_block_size,
-        elements=options.elements,
-    )
+    config = kernel_config(kernel, **keywords(options, "kernel", "svg"))
     if options.svg is not None:
         with open(options.svg, "w", encoding="utf-8") as file:
             file.write(draw(config, standalone=True) + "\n")
