@@ -21,7 +21,7 @@ MAX_GROWTH = 100  # of a whole file; NVIDIA's libraries grow up to 10 times
 ALWAYS_ALLOWED = 256 << 20  # since one small cubin of zeros can grow far more
 _WORTH_THREADS = 32 << 20
 _MOST_THREADS = 4
-_BATCH = 64
+_BATCH = 32
 
 
 def _library(name: str) -> Any:

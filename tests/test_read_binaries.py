@@ -169,7 +169,18 @@ def with_registers(count):
     return patched(data, data.index(b"\x04\x2f\x08\x00", start) + 8, "<I", count)
 
 
+def with_symbols(count):
+    """As many kernels, which all share one name."""
+    data = cubin("sm_90")
+    row = binaries.section_headers(data)[".symtab"]
+    start, size = struct.unpack_from("<QQ", data, row + 24)
+    symbols = (data[at : at + 24] for at in range(start, start + size, 24))
+    kernel = next(symbol for symbol in symbols if symbol[5] & 0x10)
+    return patched(data, row + 24, "<QQ", len(data), 24 * count) + kernel * count
+
+
 REFUSED = {
+    "100,000 kernels": lambda: with_symbols(100_001),
     "is empty": lambda: b"",
     "only PTX.*ptxas -v -arch=sm_50": lambda: binaries.ptx().encode(),
     "only PTX.*nvcc -arch=sm_75": lambda: fatbin("compute_75"),

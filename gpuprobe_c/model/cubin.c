@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 enum { SYMBOL_TABLE = 2, SYMBOL_SIZE = 24, FUNCTION = 2, ENTRY_POINT = 0x10 };
-enum { NEW_ABI = 8, RESERVED_SHARED = 1024, FIRST_SM_TO_STORE_RESERVE = 90, MAX_NAME = 1 << 20 };
+enum { NEW_ABI = 8, RESERVED_SHARED = 1024, FIRST_SM_TO_STORE_RESERVE = 90 };
+enum { MAX_NAME = 1 << 20, MAX_KERNELS = 100000 };
 
 /* The records of .nv.info, .nv.info.KERNEL and .nv.compat. */
 enum { FORMAT_BYTE = 2, FORMAT_PAYLOAD = 4, RECORD_HEADER = 4 };
@@ -136,6 +137,9 @@ static gp_problem list_kernels(reader *from) {
     size_t room = 1;
     for (size_t i = 0; i < symbol_count; i++) {
         room += is_kernel(gp_skip(from->symbols, i * SYMBOL_SIZE));
+    }
+    if (room - 1 > MAX_KERNELS) {
+        return "over the limit of 100,000 kernels in one cubin";
     }
     cubin->kernels = calloc(room, sizeof *cubin->kernels);
     from->by_name = (gp_cubin_kernel **)calloc(room, sizeof(void *));
