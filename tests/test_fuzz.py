@@ -3,8 +3,9 @@
 import os
 import subprocess
 
-import binaries
 import pytest
+
+import binaries
 from binaries import ROOT, container, entry
 
 TINY = (

@@ -4,9 +4,9 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+
 from binaries import SMALL_TILE, TILE, container, cubin, entry, fatbin
 from fakes.machine import gpu
-
 from gpuprobe import LaunchError, kernel_config, read_kernels
 
 

@@ -199,6 +199,7 @@ REFUSED = {
     "impossible count": lambda: with_registers(256),
     "sm_80 is listed as sm_90": lambda: container(entry("sm_90", cubin("sm_80"))),
     "does not fit": lambda: patched(fatbin("sm_80"), 24, "<Q", 2**64 - 64),
+    "does not start with an ELF header": lambda: container(entry("sm_80", b"")),
     "magic number": lambda: fatbin("sm_80") + b"junk",
     "not the lz4 data": lambda: fatbin("sm_80", compression="lz4", size=100),
     "not the zstd data": lambda: fatbin("sm_80", compression="zstd", size=100),

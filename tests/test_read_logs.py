@@ -4,12 +4,12 @@ import re
 import textwrap
 import warnings
 
-import binaries
 import pytest
-from binaries import TILE
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import binaries
+from binaries import TILE
 from gpuprobe import FormatError, read_kernels
 
 NVLINK = """\
@@ -20,7 +20,7 @@ nvlink info    : Function properties for 'tile': (target: sm_90)
 nvlink info    : used 92 registers, used 1 barriers, 168 stack, 5024 bytes smem, 540 bytes cmem[0], 0 bytes lmem (target: sm_90)
 nvlink info    : Function properties for 'tile': (target: sm_100)
 nvlink info    : used 90 registers, used 1 barriers, 168 stack, 4000 bytes smem, 0 bytes lmem (target: sm_100)
-"""  # noqa: E501
+"""
 ENTRY = "ptxas info    : Compiling entry function '{}' for 'sm_90'\n"
 
 

@@ -2,12 +2,12 @@
 
 import pickle
 
-import binaries
 import pytest
+
+import binaries
+import gpuprobe
 from binaries import container, entry
 from fakes.machine import gpu
-
-import gpuprobe
 from gpuprobe import binary_targets
 
 

@@ -1,9 +1,9 @@
 """What a CUDA toolkit really builds and ships, against cuobjdump. Skipped without a toolkit."""
 
-import binaries
 import pytest
-from binaries import SOURCE, TILE, as_dumped, dumped, nvcc
 
+import binaries
+from binaries import SOURCE, TILE, as_dumped, dumped, nvcc
 from gpuprobe import binary_targets, read_kernels
 
 TARGETS = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in ("80", "90a", "100")]

@@ -98,14 +98,17 @@ static gp_problem scan_sections(const gp_elf *elf, const char *name, bool with_c
     size_t total = 0;
     for (uint32_t i = 0; !problem && i < elf->section_count; i++) {
         gp_section section = gp_elf_section(elf, i);
-        gp_bytes contents;
         /* A file of debug symbols lists the section, but has none of its bytes. */
-        if (gp_section_is(&section, name) && section.type != GP_ELF_NO_BITS &&
-            !(problem = gp_section_contents(elf, &section, &contents))) {
-            total += contents.size;
-            problem = total > elf->file.size ? "corrupt: its fatbin sections overlap"
-                                             : scan_containers(contents, with_cubins, images);
+        if (!gp_section_is(&section, name) || section.type == GP_ELF_NO_BITS) {
+            continue;
         }
+        gp_bytes contents = {0};
+        problem = gp_section_contents(elf, &section, &contents);
+        total += contents.size;
+        if (total > elf->file.size) {
+            return "corrupt: its fatbin sections overlap";
+        }
+        problem = problem ? problem : scan_containers(contents, with_cubins, images);
     }
     return problem;
 }

@@ -16,12 +16,13 @@ typedef struct {
 
 static bool map_window(int file, uint64_t offset, uint64_t size, window *view) {
     uint64_t lead = offset % (uint64_t)sysconf(_SC_PAGESIZE);
-    void *mapping = mmap(NULL, lead + size, PROT_READ, MAP_PRIVATE, file, (off_t)(offset - lead));
+    size_t length = lead + size ? lead + size : 1; /* mmap refuses 0 */
+    void *mapping = mmap(NULL, length, PROT_READ, MAP_PRIVATE, file, (off_t)(offset - lead));
     if (mapping == MAP_FAILED) {
         PyErr_SetFromErrno(PyExc_OSError);
         return false;
     }
-    *view = (window){{(const uint8_t *)mapping + lead, size}, mapping, lead + size};
+    *view = (window){{(const uint8_t *)mapping + lead, size}, mapping, length};
     return true;
 }
 
@@ -36,7 +37,7 @@ static bool open_window(PyObject *args, window *view) {
     }
     if (!PyBytes_Check(source)) {
         int file = PyObject_AsFileDescriptor(source);
-        return file >= 0 && (size == 0 || map_window(file, offset, size, view));
+        return file >= 0 && map_window(file, offset, size, view);
     }
     gp_bytes whole = {(const uint8_t *)PyBytes_AsString(source), (size_t)PyBytes_Size(source)};
     if (!gp_slice(whole, offset, size, &view->bytes)) {
