@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from gpuprobe._child import Job
 from gpuprobe._diagnosis import chain, health_rules
 from gpuprobe._diagnosis.framework_rules import framework_findings
@@ -72,5 +74,6 @@ def doctor(*, timeout: float = 60) -> Report:
     findings = list(report.findings)
     if not any(probe.state == "working" for probe in found.probes):  # then this is the cause
         findings = [f._replace(verdict="fail") if f.id in BUSY else f for f in findings]
-    findings += framework_findings(found, [(f, _targets(jobs.get(f))) for f in frameworks])
+    builds = [(framework, _targets(jobs.get(framework))) for framework in frameworks]
+    findings += framework_findings(found, builds, sys.executable)
     return report._replace(findings=tuple(findings))

@@ -1,6 +1,7 @@
 """doctor on installed frameworks, laid out as their wheels are. Importing any of them would fail."""
 
 import os
+import sys
 
 import pytest
 
@@ -143,7 +144,10 @@ def test_a_binary_that_never_arrives_does_not_hang_doctor(doctor):
 
 
 def test_a_stray_folder_is_no_framework(doctor):
-    assert "has no PyTorch" in only(doctor({"torch/notes.txt": ""}), "framework").message
+    assert (
+        f"({sys.executable}) has no PyTorch"
+        in only(doctor({"torch/notes.txt": ""}), "framework").message
+    )
 
 
 def test_frameworks_are_skipped_where_cuda_does_not_start(doctor):

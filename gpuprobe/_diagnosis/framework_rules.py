@@ -91,10 +91,11 @@ def _evidence(framework: Framework, targets: Targets | str | None) -> dict[str, 
     }
 
 
-def framework_findings(survey: Survey, builds: Sequence[Build]) -> list[Finding]:
+def framework_findings(survey: Survey, builds: Sequence[Build], python: str) -> list[Finding]:
     """A fault fails only if no framework can use a GPU: one may be a mere dependency of another."""
     if not builds:
-        return [finding("framework", "skip", "This Python has no PyTorch, CuPy or JAX.")]
+        message = f"This Python ({python}) has no PyTorch, CuPy or JAX."
+        return [finding("framework", "skip", message, python=python)]
     if not survey.devices:
         return [skipped("framework", listed(*dict.fromkeys(f.name for f, _ in builds)) or "")]
     judged = [(build, _judge(survey, *build)) for build in builds]
