@@ -12,7 +12,7 @@ from gpuprobe._properties import DeviceProperties, Devices, from_core
 _CAPABILITY = r"(?:sm|compute)_?([0-9]{1,2})([0-9])[af]?|([0-9]{1,2})\.([0-9])"
 
 
-def _words(text: str) -> list[str]:
+def words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text.lower())
 
 
@@ -22,7 +22,7 @@ def _entries() -> list[tuple[str, frozenset[str], DeviceProperties]]:
     return [
         (
             entry["model"],
-            frozenset(_words(f"nvidia tesla {entry['aliases']} {entry['fields']['name']}")),
+            frozenset(words(f"nvidia tesla {entry['aliases']} {entry['fields']['name']}")),
             from_core("catalogue", entry["fields"]),
         )
         for entry in _core.catalogue()
@@ -45,10 +45,10 @@ def parse_capability(text: str) -> tuple[int, int] | None:
     return (int(match[1] or match[3]), int(match[2] or match[4])) if match else None
 
 
-def _spelled_from(text: str, words: frozenset[str]) -> bool:
-    """Whether `text` is some of `words` run together, in any order."""
+def _spelled_from(text: str, names: frozenset[str]) -> bool:
+    """Whether `text` is some of `names` run together, in any order."""
     return not text or any(
-        text.startswith(word) and _spelled_from(text[len(word) :], words - {word}) for word in words
+        text.startswith(word) and _spelled_from(text[len(word) :], names - {word}) for word in names
     )
 
 
@@ -58,12 +58,12 @@ def look_up(name: str) -> DeviceProperties:
             known = ", ".join(arch.arch for arch in architectures().values())
             raise InvalidDeviceError(f"device {name!r} is no known architecture. Known: {known}.")
         return architectures()[capability]
-    wanted = "".join(_words(name))
+    wanted = "".join(words(name))
     fitting = [
-        gpu for model, words, gpu in _entries() if model in wanted and _spelled_from(wanted, words)
+        gpu for model, names, gpu in _entries() if model in wanted and _spelled_from(wanted, names)
     ]
     for gpu in fitting:
-        if "".join(_words(gpu.name)) == wanted:
+        if "".join(words(gpu.name)) == wanted:
             return gpu
     if fitting:
         return fitting[0]

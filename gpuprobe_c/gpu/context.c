@@ -64,3 +64,13 @@ bool gp_context_leave(gp_context *context, gp_error *error) {
     }
     return error->code == 0;
 }
+
+int gp_context_fault(int index) {
+    gp_error error = GP_NO_ERROR(index);
+    gp_context context;
+    if (gp_context_enter(&context, index, &error) && context.kind != GP_CONTEXT_NONE) {
+        GP_DRIVER(&error, cuCtxSynchronize, );
+    }
+    gp_context_leave(&context, &error);
+    return gp_error_is_sticky(error.code) ? error.code : 0;
+}

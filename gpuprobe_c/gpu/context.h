@@ -27,3 +27,7 @@ bool gp_context_require(gp_context *context, gp_error *error);
 
 /* Restores the thread and frees what was made. False if `error` holds any failure by now. */
 bool gp_context_leave(gp_context *context, gp_error *error);
+
+/* Waits for the context that the process has on this device, if any, and gives CUDA's code if a
+ * kernel has faulted in it for good. Otherwise 0. */
+int gp_context_fault(int index);

@@ -18,6 +18,14 @@ const char *gp_error_text(int code) {
     return cudaGetErrorString((cudaError_t)code);
 }
 
+bool gp_error_is_sticky(int code) {
+    enum { CONTAINED = 226, TENSOR_MEMORY_LEAK = 721 }; /* newer than some of our toolkits */
+    return code == cudaErrorECCUncorrectable || code == CONTAINED ||
+           code == cudaErrorIllegalAddress || code == cudaErrorLaunchTimeout ||
+           code == cudaErrorAssert || code == TENSOR_MEMORY_LEAK ||
+           (code >= cudaErrorHardwareStackError && code <= cudaErrorLaunchFailure);
+}
+
 bool gp_keep_going(const gp_monitor *monitor, double done, gp_error *error) {
     return monitor->poll(monitor->owner, done) || gp_check(error, GP_INTERRUPTED, "");
 }

@@ -22,6 +22,9 @@ bool gp_check(gp_error *error, int code, const char *call);
 const char *gp_error_name(int code);
 const char *gp_error_text(int code);
 
+/* Whether CUDA stays unusable in the process after this error. */
+bool gp_error_is_sticky(int code);
+
 /* Long work calls `poll` every few milliseconds, and stops with GP_INTERRUPTED if it says false.
  * `done` is the finished share of the work, from 0 to 1. */
 typedef struct {

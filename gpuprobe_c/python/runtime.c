@@ -1,7 +1,7 @@
 /* Starting CUDA, counting devices, and the state of CUDA in this process. */
 #include "python/module.h"
 
-#include "gpu/driver.h"
+#include "gpu/context.h"
 #include "gpu/runtime.h"
 #include "gpu/smoke.h"
 
@@ -105,6 +105,18 @@ static PyObject *context_device(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     return gp_number_or_none(found ? device : -1);
 }
 
+static PyObject *context_fault(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    int code = 0;
+    PyThreadState *thread = PyEval_SaveThread();
+    int count = gp_started_driver_devices();
+    for (int index = 0; index < count && !code; index++) {
+        code = gp_context_fault(index);
+    }
+    PyEval_RestoreThread(thread);
+    return code ? PyUnicode_FromFormat("%s: %s", gp_error_name(code), gp_error_text(code))
+                : Py_NewRef(Py_None);
+}
+
 static PyObject *smoke_test(PyObject *module, PyObject *index) {
     gp_error error = GP_NO_ERROR(-1);
     if (!gp_as_device(module, index, &error.device)) {
@@ -131,6 +143,9 @@ PyMethodDef gp_runtime_methods[] = {
      "started_uuids()\n--\n\nThe devices, if any library has started CUDA here. Starts nothing."},
     {"context_device", context_device, METH_NOARGS,
      "context_device()\n--\n\nThe device of this thread's context, if any. Starts nothing."},
+    {"context_fault", context_fault, METH_NOARGS,
+     "context_fault()\n--\n\nThe fault that has poisoned a context of this process, if any. Starts "
+     "nothing."},
     {"smoke_test", smoke_test, METH_O,
      "smoke_test(index, /)\n--\n\nWhether a small kernel computes correctly. Child processes "
      "only."},

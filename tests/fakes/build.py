@@ -77,6 +77,13 @@ class Build:
             if source.suffix != ".so" and source.name != "__pycache__":
                 (package / source.name).symlink_to(source)
 
+    def register_plugin(self):
+        """tests/real checks the wheel's own entry point."""
+        folder = self.folder / "site/gpuprobe-0.dist-info"
+        folder.mkdir(exist_ok=True)
+        (folder / "METADATA").write_text("Metadata-Version: 2.1\nName: gpuprobe\nVersion: 0\n")
+        (folder / "entry_points.txt").write_text("[pytest11]\ngpuprobe = gpuprobe._plugin\n")
+
     def run(self):
         (self.folder / "objects").mkdir(parents=True, exist_ok=True)
         ptx = self.folder / "ptx.c"
@@ -90,6 +97,7 @@ class Build:
         )
         self.link("site/gpuprobe/_core.abi3.so", [*flags.sources(ROOT), ptx])
         self.mirror_package()
+        self.register_plugin()
 
 
 if __name__ == "__main__":

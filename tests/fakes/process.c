@@ -119,7 +119,10 @@ int fake_open_context(fake_context *context, int index) {
     if (gpu < 0) {
         return INVALID_DEVICE;
     }
-    int result = fake_call("context", gpu);
+    fake_lock();
+    bool alive = context->alive;
+    fake_unlock();
+    int result = alive ? 0 : fake_call("context", gpu);
     int64_t mode = fake_number(0, "gpu%d.attribute.%d", gpu, COMPUTE_MODE);
     fake_lock();
     if (result || context->alive) {

@@ -1,0 +1,94 @@
+"""The GPUs that tests can use. A run probes once, however many processes it has."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from collections import Counter
+from typing import Any
+
+from gpuprobe._needs import Needs
+from gpuprobe._properties import DeviceProperties
+from gpuprobe._units import labelled, listed, plural, size
+from gpuprobe._view import printable
+
+_TIMEOUT_SECONDS = 120
+
+
+def _probe() -> dict[str, Any]:
+    from gpuprobe._diagnosis.chain import one_line
+    from gpuprobe._diagnosis.ids import BUSY
+    from gpuprobe._diagnosis.survey import survey
+    from gpuprobe._doctor import diagnose
+
+    found = survey(_TIMEOUT_SECONDS)
+    troubles = (
+        item for item in diagnose(found).findings if item.verdict == "fail" or item.id in BUSY
+    )
+    return {
+        "gpus": [
+            (probe.properties.to_dict(), probe.free_memory)
+            for probe in found.probes
+            if probe.properties and probe.state == "working"
+        ],
+        "cause": " ".join(map(one_line, troubles)),
+        "driver": found.versions["driver"] or found.status.driver,
+        "cuda_driver": found.versions["cuda_driver"],
+    }
+
+
+def _probe_once(shared_file: str) -> dict[str, Any]:
+    try:
+        descriptor = os.open(shared_file, os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError:  # a worker on another machine may have no such folder
+        return _probe()
+    with open(descriptor, "r+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        text = file.read()
+        if not text:
+            file.write(text := json.dumps(_probe()))
+    found: dict[str, Any] = json.loads(text)
+    return found
+
+
+class Inventory:
+    def __init__(self, shared_file: str, own_uuid: str | None) -> None:
+        found = _probe_once(shared_file)
+        self.gpus = [(DeviceProperties._from_dict(fields), free) for fields, free in found["gpus"]]
+        if own_uuid:
+            self.gpus = [
+                (gpu._replace(index=0), free) for gpu, free in self.gpus if gpu.uuid == own_uuid
+            ]
+        self.cause = printable(found["cause"])
+        self.versions = {name: found[name] for name in ("driver", "cuda_driver")}
+
+    def meeting(self, needs: Needs) -> tuple[list[DeviceProperties], str | None]:
+        """The GPUs that meet the needs, and the reason if they are too few."""
+        lacks = [
+            (gpu, [item.message for item in needs.unmet(gpu, free)]) for gpu, free in self.gpus
+        ]
+        fit = [gpu for gpu, unmet in lacks if not unmet]
+        if len(fit) >= needs.gpus:
+            return fit, None
+        reasons = [message for _, unmet in lacks for message in unmet]
+        if needs.gpus > 1 or not reasons:
+            reasons.insert(0, f"needs {plural(needs.gpus, 'GPU')}, found {len(fit)}")
+        reason = printable("; ".join(dict.fromkeys(reasons)))
+        return fit, f"{reason}. {self.cause}" if self.cause else reason
+
+    def describe(self) -> str:
+        kinds = Counter(
+            f"{gpu.name} ({size(gpu.total_memory)}, {gpu.arch})" for gpu, _ in self.gpus
+        )
+        gpus = listed(*(f"{count} x {kind}" for kind, count in kinds.items())) or "no working GPU"
+        driver, cuda = self.versions.values()
+        return printable(
+            f"gpuprobe: {listed(gpus, labelled('driver {}', driver), labelled('CUDA {}', cuda))}"
+        )
+
+    def properties(self) -> dict[str, str]:
+        """For JUnit."""
+        gpus = {f"gpu_{gpu.index}": f"{gpu.name} ({gpu.uuid})" for gpu, _ in self.gpus}
+        versions = {f"gpu_{name}": version for name, version in self.versions.items() if version}
+        return {"gpu_count": str(len(gpus)), **gpus, **versions}
