@@ -1,4 +1,7 @@
-"""What GPUs you have, how much you can allocate, how to launch a kernel, and why CUDA fails."""
+"""What GPUs you have, how much you can allocate, how to launch a kernel, and why CUDA fails.
+
+PYTEST_DONT_REWRITE: pytest would warn if this was imported before it loads the plugin.
+"""
 
 import sys as _sys
 
@@ -23,20 +26,25 @@ _HOMES = {
     "MemoryInfo": "_memory",
     "NoDeviceError": "_errors",
     "Report": "_report",
+    "Snapshot": "_snapshot",
     "Status": "_status",
     "Targets": "_targets",
     "bench": "_bench",
     "binary_targets": "_targets",
+    "check": "_check",
+    "compare": "_comparison",
     "device_count": "_devices",
     "device_properties": "_devices",
     "devices": "_devices",
     "doctor": "_doctor",
     "get_gpu_info": "_devices",
     "kernel_config": "_launch",
+    "load_snapshot": "_load_snapshot",
     "max_alloc": "_memory",
     "memory_info": "_memory",
     "read_kernels": "_read_kernels",
     "selftest": "_selftest",
+    "snapshot": "_snapshot",
     "status": "_status",
 }
 

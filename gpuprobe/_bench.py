@@ -10,6 +10,7 @@ from gpuprobe._benchmark import TITLES, Benchmark, Measurement
 from gpuprobe._devices import select
 from gpuprobe._errors import CudaError, Error
 from gpuprobe._properties import DeviceProperties
+from gpuprobe._status import from_core
 
 _SECONDS_PER_STEP = 120  # with no timeout given: for the start, each GPU and each link
 _BUSY = {2: "too little of its memory is free", 46: "its compute mode admits no further process"}
@@ -25,6 +26,14 @@ _LANE_RATES = {
 
 
 def _host_link_peak(gpu: DeviceProperties) -> float | None:
+    """None where the host is not reached over PCIe, as on Grace Hopper and on integrated GPUs."""
+    if gpu.integrated or gpu.attributes.get("HostNativeAtomicSupported"):
+        return None
+    readings = from_core(_core.read_status()).gpus
+    card = next((item.parent_uuid or item.uuid for item in readings if item.uuid == gpu.uuid), None)
+    for item in readings:
+        if item.uuid == card and item.max_pcie_generation in _LANE_RATES and item.max_pcie_width:
+            return _LANE_RATES[item.max_pcie_generation] * item.max_pcie_width
     return None
 
 

@@ -39,7 +39,7 @@ class Measurement(Result):
     _brief = ("name", "device", "peer", "median", "unit")
 
     def _shown(self, value: float | None) -> str | None:
-        return scaled(value, *_SCALES[self.unit], digits=1)
+        return scaled(value, *_SCALES.get(self.unit, (1, self.unit)), digits=1)
 
     def _row(self) -> list[Cell]:
         share = self.median / self.peak if self.peak else None

@@ -92,7 +92,8 @@ class Deadline:
         self._end = time.monotonic() + check_timeout(timeout)
 
     def left(self) -> float:
-        return max(self._end - time.monotonic(), 0)
+        """Never 0, so that it is a valid timeout."""
+        return max(self._end - time.monotonic(), 0.001)
 
 
 def _environment(overrides: Mapping[str, str | None]) -> dict[str, str]:

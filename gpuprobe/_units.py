@@ -43,3 +43,8 @@ def listed(*parts: str | None) -> str | None:
 def cuda_version(code: int) -> str | None:
     """CUDA's 12090 as "12.9"."""
     return f"{code // 1000}.{code % 1000 // 10}" if code else None
+
+
+def release_numbers(release: str) -> tuple[int, ...]:
+    """A driver's "550.54.14" in a form that sorts."""
+    return tuple(int(part) for part in release.split(".") if part.isdecimal() and len(part) < 10)

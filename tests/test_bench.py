@@ -32,6 +32,7 @@ def test_figures_are_the_rates_of_the_machine(machine):
     peaks = {item.name: item.peak for item in results}
     assert peaks["copy"] == pytest.approx(3.35e12, rel=0.01)  # NVIDIA's data sheet for the H100 SXM
     assert peaks["fp32"] == pytest.approx(67e12, rel=0.01)
+    assert peaks["host_to_device"] == pytest.approx(63e9, rel=0.01)  # PCIe 5.0 x16
     assert peaks["launch_latency"] is None
 
 

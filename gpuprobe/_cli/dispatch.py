@@ -23,6 +23,9 @@ COMMANDS = {
     "inspect": "list the kernels or targets of a binary or a compiler log",
     "selftest": "check that the GPUs compute correctly",
     "bench": "measure bandwidth, FP32 rate and launch latency",
+    "check": "pass or fail a machine against a job's needs",
+    "snapshot": "save the machine's state as JSON",
+    "compare": "show what changed, or the odd nodes out",
     "doctor": "say why CUDA does not work",
     "status": "show what the GPUs are doing",
 }

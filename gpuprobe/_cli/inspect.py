@@ -157,7 +157,7 @@ def _survey_files(options: argparse.Namespace) -> dict[str, list[list[Outcome]]]
 def _print_file(label: str, rows: list[list[Outcome]], devices: list[str]) -> str:
     heading = Heading(label, ", ".join(o.gpu._label() for o in rows[0] if o.gpu and devices))
     notes = _notes([outcome for row in rows for outcome in row])
-    width = output._width(sys.stdout is not None and sys.stdout.isatty())
+    width = output.line_width(sys.stdout is not None and sys.stdout.isatty())
     if width < sys.maxsize:
         return output.render([heading, as_table(rows, devices, width), *notes])
     text = f"{output.render([heading])}\n{as_text(rows, devices)}"

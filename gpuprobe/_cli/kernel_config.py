@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from gpuprobe._cli.output import Answer, answer_with, keywords
+from gpuprobe._files import write_atomically
 from gpuprobe._launch import kernel_config
 from gpuprobe._launch_picture import draw
 
@@ -45,6 +46,5 @@ def run(options: argparse.Namespace) -> Answer:
         kernel = read_stdin()
     config = kernel_config(kernel, **keywords(options, "kernel", "svg"))
     if options.svg is not None:
-        with open(options.svg, "w", encoding="utf-8") as file:
-            file.write(draw(config, standalone=True) + "\n")
+        write_atomically(options.svg, draw(config, standalone=True) + "\n")
     return answer_with(config)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any, TextIO
 
+    from gpuprobe._report import Report
+
 FORMAT_VERSION = 1
 DONE, COULD_NOT_WORK, BAD_INPUT, CLEANUP_FAILED, ANSWER_IS_NO = range(5)
 PIPE_CLOSED = 141  # what a shell reports for a process that SIGPIPE ended
@@ -32,6 +34,10 @@ class Answer:
 
 def answer_with(result: Result, exit_code: int = DONE) -> Answer:
     return Answer(result.to_dict(), result._view(), exit_code)
+
+
+def answer_with_report(report: Report) -> Answer:
+    return answer_with(report, DONE if report.ok else ANSWER_IS_NO)
 
 
 def keywords(options: argparse.Namespace, *but: str) -> dict[str, Any]:
@@ -51,7 +57,7 @@ def _write(stream: TextIO | None, text: str) -> None:
         stream.flush()
 
 
-def _width(terminal: bool) -> int:
+def line_width(terminal: bool) -> int:
     columns = os.environ.get("COLUMNS", "")
     if columns.isdecimal() and int(columns):
         return int(columns)
@@ -65,7 +71,7 @@ def render(view: list[Block]) -> str:
     colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_CTYPE", "LANG"))), "")
     unicode = terminal and "utf" in sys.stdout.encoding.lower() and locale not in ("C", "POSIX")
-    return _text.render(view, width=_width(terminal), colour=colour, unicode=unicode)
+    return _text.render(view, width=line_width(terminal), colour=colour, unicode=unicode)
 
 
 def show(answer: Answer, as_json: bool) -> None:

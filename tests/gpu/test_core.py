@@ -75,7 +75,8 @@ def test_max_alloc_is_the_largest(host, needs, verify, context_first):
         if context_first:
             runtime.cudaSetDevice(0)
         found = gpuprobe.max_alloc(verify=verify)
-        too_much, _ = runtime.cudaMalloc(found + (2 << 20))
+        # The code of the kernels that verify can take one page while they are loaded.
+        too_much, _ = runtime.cudaMalloc(found + (4 << 20 if verify else 2 << 20))
         exact, _ = runtime.cudaMalloc(found)
         return found, int(exact), int(too_much)
 

@@ -1,0 +1,116 @@
+"""Builds results from JSON that cannot be trusted, holding each field to its annotation."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, Literal, get_args, get_origin
+
+from gpuprobe._result import FrozenDict, Result, freeze
+
+Reader = Callable[[Any], Any]
+
+# What the results' modules import for the type checker alone.
+_NAMES = {"Any": Any, "Literal": Literal, "Mapping": Mapping, "Verdict": str}
+_SCALARS: dict[object, set[type]] = {
+    int: {int},
+    float: {int, float},
+    str: {str},
+    bool: {bool},
+    type(None): {type(None)},
+}
+_LARGEST = 2.0**64
+
+
+class MismatchError(Exception):
+    """Its arguments are the path to the field."""
+
+
+def _plain_types(hint: object) -> set[type] | None:
+    """The JSON types of a hint that has no parts."""
+    if get_origin(hint) is Literal:  # a later release may add values
+        return {str}
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    options = [_plain_types(option) for option in _options(hint)]
+    return None if not options or None in options else set().union(*filter(None, options))
+
+
+def _options(hint: object) -> tuple[object, ...]:
+    return get_args(hint) if get_origin(hint) not in (None, tuple, Mapping) else ()
+
+
+def _scalar(types: set[type]) -> Reader:
+    def read(value: Any) -> Any:
+        kind = type(value)
+        if kind not in types or (
+            (kind is int or kind is float) and not -_LARGEST < value < _LARGEST
+        ):
+            raise MismatchError
+        return value
+
+    return read
+
+
+def _sequence(parts: tuple[object, ...]) -> Reader:
+    read_item, length = reader(parts[0]), None if parts[-1] is ... else len(parts)
+
+    def read(value: Any) -> tuple[Any, ...]:
+        if type(value) is not list or length not in (None, len(value)):
+            raise MismatchError
+        return tuple(map(read_item, value))
+
+    return read
+
+
+def _mapping(item: object) -> Reader:
+    types = _plain_types(item)
+
+    def read(value: Any) -> object:
+        if type(value) is not dict or (types and not types.issuperset(map(type, value.values()))):
+            raise MismatchError
+        return FrozenDict(value) if types else freeze(value)
+
+    return read
+
+
+def _result(cls: type[Result]) -> Reader:
+    names = {**vars(sys.modules[cls.__module__]), **_NAMES}
+    # Our own annotations are evaluated here, never anything from the file.
+    fields = [
+        (name, getattr(cls, name).__set__, reader(eval(cls.__annotations__[name], names)))
+        for name in cls._fields
+    ]
+
+    def read(value: Any) -> Result:
+        if type(value) is not dict:
+            raise MismatchError
+        result = object.__new__(cls)
+        try:
+            for (
+                name,
+                store,
+                read_field,
+            ) in fields:  # an absent field is None, which its type must allow
+                store(result, read_field(value.get(name)))
+        except MismatchError as error:
+            raise MismatchError(name, *error.args) from None
+        return result
+
+    return read
+
+
+@cache
+def reader(hint: Any) -> Reader:
+    """A function that turns JSON into `hint`, or raises MismatchError."""
+    if types := _plain_types(hint):
+        return _scalar(types)
+    if options := _options(hint):
+        read = reader(options[0])  # the other is None
+        return lambda value: None if value is None else read(value)
+    if get_origin(hint) is tuple:
+        return _sequence(get_args(hint))
+    if get_origin(hint) is Mapping:
+        return _mapping(get_args(hint)[1])
+    return _result(hint)

@@ -1,0 +1,71 @@
+"""Generates the snapshots of a cluster, with faults planted in some. A benchmark uses it too."""
+
+import json
+import random
+from pathlib import Path
+
+TEMPLATE = Path(__file__).parent / "data/snapshot-format-1.json"
+
+
+def node(number, gpus=8):
+    """A healthy node, with the noise that real ones have."""
+    rng = random.Random(number)
+    document = json.loads(TEMPLATE.read_text())
+    device, reading = document["devices"][0], document["status"]["gpus"][0]
+    results = document["benchmark"]["results"]
+    own = [item for item in results if (item["device"], item["peer"]) == (0, None)]
+    link = next(item for item in results if item["peer"] is not None)
+    names = [{"index": i, "uuid": f"GPU-{number:08x}-{i:04x}"} for i in range(gpus)]
+    results = [{**item, "device": i} for i in range(gpus) for item in own]
+    results += [
+        {**link, "device": a, "peer": b} for a in range(gpus) for b in range(gpus) if a != b
+    ]
+    for item in results:
+        item["median"] *= rng.uniform(0.94, 1.03)
+    document["host"] = f"node{number:05}"
+    document["devices"] = [{**device, **name} for name in names]
+    document["status"]["gpus"] = [
+        {**reading, **name, "temperature_celsius": rng.randint(25, 80), "free_memory": rng.randrange(1 << 36),
+         "pcie_generation": rng.choice([1, 5])}
+        for name in names
+    ]  # fmt: skip
+    document["benchmark"].update(
+        results=results, devices=[{**n, "name": device["name"]} for n in names]
+    )
+    return document
+
+
+def _slow(document):
+    results = document["benchmark"]["results"]
+    next(item for item in results if (item["name"], item["device"]) == ("copy", 5))["median"] *= 0.6
+
+
+# What to do to a node, and the id and device of the one finding that must come of it.
+FAULTS = [
+    (lambda d: d.update(node(int(d["host"][4:]), gpus=7)), "compare.gpus", None),
+    (lambda d: d["versions"].update(driver="570.172.08"), "compare.driver", None),
+    (lambda d: d["status"]["gpus"][3].update(pcie_width=8), "compare.link", 3),
+    (lambda d: d["status"]["gpus"][6].update(uncorrected_ecc_errors=2), "compare.ecc", 6),
+    (lambda d: d["status"]["gpus"][1].update(power_limit_watts=300), "compare.property", 1),
+    (_slow, "compare.bandwidth", 5),
+]
+
+
+def write(folder, count):
+    """Returns the host, id and device of each planted fault."""
+    numbers = random.Random(count).sample(range(count), 2 * len(FAULTS))
+    faults, planted = dict(zip(numbers, FAULTS * 2, strict=True)), []
+    for number in range(count):
+        document = node(number)
+        if number in faults:
+            plant, *expected = faults[number]
+            plant(document)
+            planted.append((document["host"], *expected))
+        (folder / f"{document['host']}.json").write_text(json.dumps(document))
+    return planted
+
+
+def faults_in(report):
+    return [
+        (f.evidence.get("host"), f.id, f.device) for f in report.findings if f.verdict != "pass"
+    ]

@@ -1,0 +1,149 @@
+from xml.etree import ElementTree
+
+import pytest
+
+import gpuprobe
+from fakes.machine import GIB, MIB, gpu, small_gpu
+
+FULL = {"used": 80 * GIB, "neighbours": 1}
+TAKEN = {"neighbours": 1, "attributes": {"ComputeMode": 3}}
+
+
+def failures(report):
+    return [(item.id, item.device) for item in report.findings if item.verdict == "fail"]
+
+
+def timed_gpu(rate, **keys):
+    return small_gpu(**{"attributes": {"L2CacheSize": MIB}, "rate.memory": int(rate), **keys})
+
+
+def test_every_need_met_and_a_kernel_run_on_each(machine):
+    host = machine(gpu(), gpu())
+    flags = "--gpus 2 --name h100 --min-memory 79GiB --min-free-memory 78GiB --min-capability 9.0"
+    assert host.json(
+        "check", *flags.split(), "--min-shared-memory=227k", "--min-driver=550", "--idle"
+    )["ok"]
+    assert host.calls().count("context") == 2
+    assert "pattern_write" in host.calls()
+
+
+def test_every_unmet_need_is_listed_wanted_beside_found(machine):
+    report = machine(gpu(used=GIB)).call(
+        "check", gpus=8, name="H200", min_memory="80GiB", min_free_memory="78GiB",
+        min_shared_memory=232449, min_capability=(10, 0), min_driver="580.100",
+    )  # fmt: skip
+    assert not report
+    assert {
+        f.id: (f.evidence["wanted"], f.evidence["found"])
+        for f in report.findings
+        if f.verdict == "fail"
+    } == {
+        "check.gpus": (8, 0),
+        "check.name": ("H200", "NVIDIA H100 80GB HBM3"),
+        "check.min_memory": (80 * GIB, 85017493504),
+        "check.min_free_memory": (
+            78 * GIB,
+            pytest.approx(85017493504 - GIB - 523 * MIB, abs=4 * MIB),
+        ),
+        "check.min_shared_memory": (232449, 232448),
+        "check.min_capability": ("10.0", "9.0"),
+        "check.min_driver": ("580.100", "580.65.06"),
+    }
+    assert "sold as 80 GB" in str(report)
+    assert "232,449 bytes" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "name", "ok"),
+    [("A100", "NVIDIA A100-SXM4-80GB", True), ("rtx4090", "NVIDIA GeForce RTX 4090", True),
+     ("A10", "NVIDIA A100-SXM4-80GB", False), ("H200", "NVIDIA GH200 480GB", False)],
+)  # fmt: skip
+def test_names_match_by_whole_words(machine, wanted, name, ok):
+    assert machine(gpu(name=name)).call("check", name=wanted).ok == ok
+
+
+def test_enough_gpus_may_meet_the_needs_while_others_do_not(machine):
+    host = machine(gpu(), gpu("h200"))
+    assert host.call("check", min_memory="100GiB")
+    assert failures(host.call("check", gpus=2, min_memory="100GiB")) == [
+        ("check.min_memory", 0),
+        ("check.gpus", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "id"),
+    [({"stuck_word": 3}, "gpu.wrong_result"), ({"fail": {"context": 999}}, "gpu.error"),
+     ({"uncorrected": 2}, "gpu.ecc"), ({"fail": {"pattern_write": "hang"}}, "gpu.hung")],
+)  # fmt: skip
+def test_one_broken_gpu_fails_the_node(machine, keys, id):
+    timeout = 10 if id == "gpu.hung" else 100
+    assert failures(machine(gpu(), gpu(**keys)).call("check", timeout=timeout)) == [(id, 1)]
+
+
+@pytest.mark.parametrize("busy", [FULL, TAKEN, {"neighbours": 1, "used": 78 * GIB}])
+def test_a_busy_gpu_does_not_drain_the_node_unless_idle_is_asked(machine, busy):
+    host = machine(gpu(**busy))
+    report = host.call("check", selftest=True, min_bandwidth="80%")
+    assert report
+    assert "skip" in {item.verdict for item in report.findings if item.device == 0}
+    assert host.cli("check", "--idle").returncode == 4
+
+
+@pytest.mark.parametrize(
+    ("need", "slow"), [("80%", [1]), ("2.5TB/s", [1]), (1.9e12, []), ("3100 GB/s", [0, 1])]
+)
+def test_bandwidth(machine, need, slow):
+    report = machine(timed_gpu(3e12), timed_gpu(2e12)).call("check", gpus=2, min_bandwidth=need)
+    assert [device for id, device in failures(report) if id == "check.min_bandwidth"] == slow
+    assert report.ok == (not slow)
+
+
+def test_a_share_of_an_unknown_peak_is_not_a_pass(machine):
+    unknown = timed_gpu(3e12, attributes={"L2CacheSize": MIB, "MemoryClockRate": 0})
+    assert "not known" in str(machine(unknown).call("check", min_bandwidth="1%"))
+
+
+def test_the_selftest_is_part_of_the_verdict(machine):
+    host = machine(small_gpu(stuck_word=100_000, fail={"life_step": 719}))
+    assert host.call("check")
+    assert ("selftest.memory", 0) in failures(host.call("check", selftest=True))
+
+
+def test_no_gpu_is_a_no_with_the_cause(machine):
+    report = machine(gpu(), env={"CUDA_VISIBLE_DEVICES": ""}).json("check", exit_code=4)
+    assert [item["id"] for item in report["findings"] if item["verdict"] == "fail"] == [
+        "mask.hides_all",
+        "check.gpus",
+    ]
+
+
+def test_junit(machine):
+    host = machine(gpu(name="<b>&\x1b"), gpu(**FULL))
+    assert host.cli("check", "--name", "H100", "--gpus", 2, "--junit", "out.xml").returncode == 4
+    [suite] = ElementTree.parse(host.folder / "out.xml").getroot()
+    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == (
+        str(len(suite)),
+        "2",
+        "1",
+    )
+    assert (
+        suite.find("testcase[@name='check.name[0]']/failure")
+        .get("message")
+        .endswith("found <b>&\\x1b")
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "error"),
+    [
+        ("gpus", 0, ValueError), ("gpus", "8", TypeError), ("name", 100, TypeError), ("name", " ", ValueError),
+        ("min_memory", "big", ValueError), ("min_capability", "Hopper", ValueError),
+        ("min_capability", 8.6, TypeError), ("min_driver", "12.4", ValueError), ("min_driver", [550], TypeError),
+        ("min_bandwidth", 0.8, ValueError), ("min_bandwidth", "120%", ValueError), ("min_bandwidth", "nan%", ValueError),
+        ("min_bandwidth", "fast", ValueError), ("timeout", -1, ValueError),
+    ],
+)  # fmt: skip
+def test_bad_arguments_are_named(name, value, error):
+    with pytest.raises(error, match=name):
+        gpuprobe.check(**{name: value})

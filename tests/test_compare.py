@@ -1,0 +1,120 @@
+import json
+import os
+
+import pytest
+
+import fleet
+import gpuprobe
+from fakes.machine import GIB, gpu, uuid
+from gpuprobe import compare
+
+
+def save(folder, document, name=None):
+    (path := folder / f"{name or document['host']}.json").write_text(json.dumps(document))
+    return path
+
+
+def test_exactly_the_planted_faults_among_1000_nodes(tmp_path):
+    planted = fleet.write(tmp_path, 1000)
+    report = compare(tmp_path, expect=1000)
+    assert fleet.faults_in(report) == planted
+    assert len(planted) == 12
+
+
+def test_other_models_are_groups_and_not_faults(tmp_path):
+    for number in range(5):
+        document = fleet.node(number, gpus=8 if number < 3 else 4)
+        for device in document["devices"] if number >= 3 else ():
+            device["name"] = "NVIDIA L40S"
+        save(tmp_path, document)
+    report = compare(tmp_path)
+    assert [(f.verdict, f.evidence["gpus"], len(f.evidence["hosts"])) for f in report.findings] == [
+        ("pass", 8, 3),
+        ("pass", 4, 2),
+    ]
+
+
+def test_unreadable_files_hide_nothing(tmp_path):
+    planted = fleet.write(tmp_path, 30)
+    (tmp_path / "cut.json").write_text("{")
+    os.mkfifo(tmp_path / "pipe.json")
+    (tmp_path / "notes.txt").write_text("not a snapshot")
+    assert fleet.faults_in(compare(tmp_path)) == [
+        *planted,
+        *[(None, "compare.unreadable", None)] * 2,
+    ]
+
+
+def test_expect_is_not_fooled_by_a_copy_or_an_empty_folder(tmp_path):
+    assert not compare(tmp_path)
+    (
+        save(tmp_path, fleet.node(0)),
+        save(tmp_path, fleet.node(0), "copy"),
+        save(tmp_path, fleet.node(1)),
+    )
+    assert compare(tmp_path, expect=2)
+    assert "expected 3 nodes, found 2" in str(compare(tmp_path, expect=3))
+
+
+def test_a_broken_node_is_named_with_its_cause(machine):
+    good = machine(gpu()).call("snapshot")
+    broken = machine(gpu(), env={"CUDA_VISIBLE_DEVICES": ""}).call("snapshot")._replace(host="odd")
+    assert fleet.faults_in(compare(good, good, broken)) == [("odd", "compare.health", None)]
+    assert "CUDA_VISIBLE_DEVICES" in str(compare(good, broken))
+
+
+def test_a_narrow_link_is_one_finding_even_where_all_have_it(machine):
+    good, narrow = (machine(gpu(pcie_width=width)).call("snapshot") for width in (16, 4))
+    assert [id for _, id, _ in fleet.faults_in(compare(good, good, narrow))] == ["compare.link"]
+    assert [id for _, id, _ in fleet.faults_in(compare(narrow))] == ["compare.health"]
+
+
+@pytest.mark.parametrize(("plant", "id", "device"), fleet.FAULTS)
+def test_what_changed_between_two(tmp_path, plant, id, device):
+    plant(changed := fleet.node(1))
+    [change] = compare(save(tmp_path, fleet.node(0)), save(tmp_path, changed)).findings
+    assert (change.id, change.verdict, change.device) == (
+        id,
+        "fail",
+        7 if id == "compare.gpus" else device,
+    )
+
+
+def test_what_always_changes_is_ignored(machine):
+    idle, busy = (
+        machine(gpu()),
+        machine(gpu(used=80 * GIB, neighbours=2, temperature=81, pcie_generation=1)),
+    )
+    for host in (idle, busy):
+        host.cli("snapshot", "-o", "now.json")
+    assert (
+        idle.json("compare", "now.json", busy.folder / "now.json")["findings"][0]["id"]
+        == "compare.same"
+    )
+
+
+def test_a_lost_gpu_is_not_mistaken_for_replaced_ones(machine):
+    before = machine(gpu(), gpu(), gpu()).call("snapshot")
+    [lost] = compare(
+        before, machine(gpu(uuid=uuid(1)), gpu(uuid=uuid(2))).call("snapshot")
+    ).findings
+    assert f"{uuid(0)}) is gone" in lost.message
+    [swap] = compare(before, machine(gpu(), gpu(uuid=uuid(9)), gpu()).call("snapshot")).findings
+    assert (swap.device, swap.evidence["new"]) == (1, uuid(9))
+
+
+def test_bad_input(machine):
+    host = machine()
+    (host.folder / "cut.json").write_text("{")
+    assert (
+        host.json("compare", "nowhere", exit_code=2)["error"]["message"]
+        == "nowhere: No such file or directory"
+    )
+    assert (
+        host.json("compare", fleet.TEMPLATE, "cut.json", exit_code=2)["error"]["type"]
+        == "FormatError"
+    )
+    with pytest.raises(TypeError, match="snapshots"):
+        gpuprobe.compare(3)
+    with pytest.raises(ValueError, match="expect"):
+        gpuprobe.compare(host.folder, expect=0)
