@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pty
+import signal
 import struct
 import subprocess
 import termios
@@ -152,3 +153,12 @@ def test_a_full_disk_is_reported(machine):
         1,
         "gpuprobe: cannot write the output: No space left on device\n",
     )
+
+
+@pytest.mark.parametrize(("command", "call"), [("info", "cuInit"), ("status", "nvmlInit_v2")])
+def test_ctrl_c_gets_out_of_a_hung_driver(machine, command, call):
+    host = machine(gpu(), fail={call: "hang"})
+    with host.start("-m", "gpuprobe", command) as process:
+        host.wait_for(call, process)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) in (130, -signal.SIGINT)  # a shell reports both as 130

@@ -167,9 +167,7 @@ except KeyboardInterrupt:
 """
     host = machine(gpu(largest_block=GIB), **{"slow.cudaMalloc": 300})
     with host.start("-c", code) as process:
-        while "cudaMalloc" not in host.calls():
-            assert process.poll() is None
-            time.sleep(0.02)
+        host.wait_for("cudaMalloc", process)
         process.send_signal(signal.SIGINT)
         assert process.communicate() == ("{} True\n", "")
 

@@ -200,9 +200,7 @@ def test_progress_reaches_a_function_and_a_bar(machine):
 def test_no_child_outlives_the_caller(machine, sent, code):
     host = machine(small_gpu(fail={"life_step": "hang"}))
     with host.start("-m", "gpuprobe", "selftest", *FLAGS) as process:
-        while "life_step" not in host.calls():
-            assert process.poll() is None
-            time.sleep(0.05)
+        host.wait_for("life_step", process)
         child = os.pidfd_open(int(host.log.read_text().split()[-2]))
         process.send_signal(sent)
         assert (process.wait(30), process.stderr.read()) == (code, "")

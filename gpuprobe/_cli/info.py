@@ -7,7 +7,7 @@ import argparse
 from gpuprobe import _core, _selector
 from gpuprobe._cli.output import Answer
 from gpuprobe._devices import devices, select
-from gpuprobe._errors import NoDeviceError
+from gpuprobe._errors import InvalidDeviceError, NoDeviceError
 from gpuprobe._properties import DeviceProperties
 from gpuprobe._properties_view import in_full, summary
 from gpuprobe._units import labelled, listed
@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--device", help="indices or UUIDs, a catalogue GPU (A100) or an architecture (sm_86)"
     )
     source.add_argument("--list-known", action="store_true", help="list the catalogue")
+    parser.add_argument("--from", dest="snapshot", metavar="FILE", help="describe a snapshot's GPUs")
 
 
 def _describe(
@@ -34,10 +35,10 @@ def _describe(
     blocks = [block for gpu in gpus for block in (in_full if full else summary)(gpu)]
     if software:
         line = listed(
-            labelled("Driver {}", software["driver"]),
-            labelled("CUDA driver {}", software["cuda_driver"]),
-            labelled("CUDA runtime {}", software["cuda_runtime"]),
-            labelled("gpuprobe {}", software["gpuprobe"]),
+            labelled("Driver {}", software.get("driver")),
+            labelled("CUDA driver {}", software.get("cuda_driver")),
+            labelled("CUDA runtime {}", software.get("cuda_runtime")),
+            labelled("gpuprobe {}", software.get("gpuprobe")),
         )
         blocks.append(Note(Styled(line or "", "dim")))
     return blocks
@@ -71,7 +72,35 @@ def _no_gpu(error: NoDeviceError) -> Answer:
     return Answer({"devices": [], "versions": versions(), "reason": str(error)}, view)
 
 
+def _saved_gpu(gpus: Sequence[DeviceProperties], name: str) -> DeviceProperties:
+    selector = _selector.parse_live(name)
+    if isinstance(selector, str):
+        return gpus[_selector.match_uuid(selector, [gpu.uuid for gpu in gpus])]
+    for gpu in gpus:
+        if gpu.index == (selector or 0):
+            return gpu
+    raise InvalidDeviceError(f"device {name} is not in the snapshot")
+
+
+def _from_snapshot(options: argparse.Namespace) -> Answer:
+    from gpuprobe._load_snapshot import load_snapshot
+
+    if options.list_known:
+        raise ValueError("--from does not go with --list-known")
+    saved = load_snapshot(options.snapshot)
+    gpus = saved.devices
+    if options.device is not None:
+        gpus = tuple(_saved_gpu(gpus, name) for name in options.device.split(","))
+    view: list[Block] = [Heading(f"Snapshot of {saved.host}", saved.time)]
+    view += [block for item in saved.health._failures() for block in item._view()]
+    view += _describe(gpus, saved.versions, options.all)
+    view += saved.benchmark._view() if saved.benchmark else []
+    return Answer({**saved._values(), "devices": gpus}, view)
+
+
 def run(options: argparse.Namespace) -> Answer:
+    if options.snapshot is not None:
+        return _from_snapshot(options)
     if options.list_known:
         return _list_known()
     if options.device is None:

@@ -27,9 +27,13 @@ static void start(void) {
     running = GP_NVML(nvmlInit_v2, ) == 0;
 }
 
-static bool find(const char *uuid, gp_nvml_device *device) {
+bool gp_nvml_keep_started(void) {
     (void)pthread_once(&started, start);
-    return running && GP_NVML(nvmlDeviceGetHandleByUUID, uuid, device) == 0;
+    return running;
+}
+
+static bool find(const char *uuid, gp_nvml_device *device) {
+    return gp_nvml_keep_started() && GP_NVML(nvmlDeviceGetHandleByUUID, uuid, device) == 0;
 }
 
 int64_t gp_nvml_free_memory(const char *uuid) {

@@ -20,7 +20,9 @@ const gp_nvml_table *gp_nvml(void);
 #define GP_NVML(function, ...)                                                                     \
     (gp_nvml()->function ? gp_nvml()->function(__VA_ARGS__) : GP_NVML_FUNCTION_NOT_FOUND)
 
-/* For callers that have started CUDA: NVML is started once and then stays so, as CUDA does.
- * Both give -1 where NVML cannot tell. */
+/* Starts NVML for the rest of the process. False if it does not start. */
+bool gp_nvml_keep_started(void);
+
+/* For callers that have started CUDA, which stays started too. Both give -1 where NVML cannot tell. */
 int64_t gp_nvml_free_memory(const char *uuid);
 int gp_nvml_compute_processes(const char *uuid);

@@ -1,6 +1,7 @@
-/* NVML's readings as plain objects, for _nvml.py. */
+/* NVML's readings as plain objects. */
 #include "python/module.h"
 
+#include "gpu/nvml.h"
 #include "gpu/nvml_status.h"
 
 /* A list of (pid, bytes), or NVML's code negated. */
@@ -65,7 +66,16 @@ static PyObject *read_status(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ar
     return result;
 }
 
+static PyObject *start_nvml(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    PyThreadState *thread = PyEval_SaveThread();
+    (void)gp_nvml_keep_started();
+    PyEval_RestoreThread(thread);
+    return Py_NewRef(Py_None);
+}
+
 PyMethodDef gp_status_methods[] = {
+    {"start_nvml", start_nvml, METH_NOARGS,
+     "start_nvml()\n--\n\nStart NVML ahead of its use. A failure is left for read_status() to find."},
     {"read_status", read_status, METH_NOARGS,
      "read_status()\n--\n\nNVML's return code, the driver's release, and each GPU's readings."},
     {0},

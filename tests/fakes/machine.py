@@ -19,6 +19,7 @@ Keys of either:
 
 import json
 import os
+import time
 from pathlib import Path
 
 import gpuprobe
@@ -92,3 +93,8 @@ class Machine(Host):
             if self.log.exists()
             else []
         )
+
+    def wait_for(self, call, process):
+        while call not in self.calls():
+            assert process.poll() is None
+            time.sleep(0.02)

@@ -1,0 +1,111 @@
+"""Runs on a fake machine: fails each call that some work makes, in turn, each in a forked process."""
+
+import collections
+import ctypes
+import gc
+import os
+import pickle
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+from fakes import inside
+
+import gpuprobe
+from gpuprobe import _devices
+
+CODE = 999  # "unknown error", to CUDA and to NVML
+REPEATS = 12
+
+
+class _Statistics(ctypes.Structure):
+    _fields_ = [("values", ctypes.c_int * 10)]
+
+
+_mallinfo = ctypes.CDLL(None).mallinfo
+_mallinfo.restype = _Statistics
+
+
+def forked(function, *arguments):
+    reader, writer = os.pipe()
+    if (pid := os.fork()) == 0:
+        try:
+            with open(writer, "wb") as pipe:
+                pickle.dump(function(*arguments), pipe)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        data = pipe.read()
+    assert os.waitpid(pid, 0)[1] == 0, f"crashed with {arguments}"
+    return pickle.loads(data)
+
+
+def host_memory():
+    """Python's blocks, which every leaked reference keeps, and the bytes that C has taken."""
+    gc.collect()
+    return sys.getallocatedblocks(), _mallinfo().values[4] + _mallinfo().values[7]  # mapped, and in use
+
+
+def belongings():
+    """The open files, threads and children of this process."""
+    children = [path.read_text() for path in Path("/proc/self/task").glob("*/children")]
+    return sorted(os.listdir("/proc/self/fd")), threading.active_count(), "".join(children), os.listdir()
+
+
+def attempt(work):
+    _devices._read.clear()
+    try:
+        return eval(work, {**vars(gpuprobe._core), "g": gpuprobe})
+    except gpuprobe.Error as error:
+        return error.with_traceback(None)
+
+
+def calls_of(setup, work):
+    exec(setup)
+    inside.change("log", log := Path("sweep.log").resolve())
+    outcome = attempt(work)
+    assert not isinstance(outcome, Exception), outcome
+    names = log.read_text().split()[1::2] if log.exists() else []
+    log.unlink(missing_ok=True)
+    return collections.Counter(names)
+
+
+def with_fault(setup, work, call, number):
+    exec(setup)
+    inside.change("log", None)
+    held, had = collections.Counter(inside.held()), belongings()
+
+    def fail():
+        inside.change(f"fail.{call}", f"{CODE}@{inside.calls(call) + number}")
+        return attempt(work)
+
+    outcome = fail()
+    left = set(collections.Counter(inside.held()) - held)
+    assert belongings() == had
+    growth = None
+    if not left:
+        samples = []
+        for _ in range(3):
+            for _ in range(REPEATS):
+                fail()
+            samples.append(host_memory())
+        # A leak grows in every stretch. A cache fills up once.
+        growth = [min(b - a, c - b) for a, b, c in zip(*samples, strict=True)]
+    return outcome, left, growth
+
+
+def sweep(setup, work):
+    """For each fault: what came of it, the kinds of things still held, and the growth of memory."""
+    import gpuprobe._diagnosis.here  # noqa: F401  (imported once, not in each fork)
+
+    gc.freeze()
+    return {
+        (call, number): forked(with_fault, setup, work, call, number)
+        for call, count in forked(calls_of, setup, work).items()
+        # Past the first few, the calls of one name come from the same loop.
+        for number in sorted({*range(1, min(count, 6) + 1), count})
+    }

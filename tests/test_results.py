@@ -1,0 +1,120 @@
+"""What every result promises, and the names that can never be taken back."""
+
+import copy
+import html.parser
+import inspect
+import json
+import pickle
+import re
+
+import pytest
+from fakes.machine import MIB, TESTS, Machine, small_gpu
+
+import gpuprobe
+from gpuprobe._cli.dispatch import COMMANDS, command_parser
+from gpuprobe._diagnosis.ids import IDS
+from gpuprobe._needs import KEYWORDS
+from gpuprobe._result import Result
+
+HOSTILE = "<script>alert('&')</script>\x1b[2J"
+CLASSES = [name for name in gpuprobe.__all__ if isinstance(getattr(gpuprobe, name), type) and issubclass(getattr(gpuprobe, name), Result)]
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    def make(name):
+        g = gpuprobe
+        log = f"ptxas info : Compiling entry function '{name.partition(chr(39))[0]}' for 'sm_90'\nptxas info : Used 8 registers\n"
+        kernels, status, bench, report = g.read_kernels(log.encode()), g.status(), g.bench(0), g.doctor()
+        targets = g.Targets._from_dict({"cubin": ["sm_90"], "ptx": [], "min_cuda_driver": {}})
+        return [
+            g.device_properties(), g.devices(), g.memory_info(), g.max_alloc(), g.kernel_config(kernels[0]),
+            kernels, kernels[0], targets, status, status.gpus[1], status.gpus[1].processes[0], bench,
+            bench.results[0], report, report.findings[-2], g.snapshot(bench=True),
+        ]  # fmt: skip
+
+    gpus = small_gpu(name=HOSTILE, attributes={"L2CacheSize": MIB}), small_gpu(name=HOSTILE, neighbours=1)
+    found = Machine(tmp_path_factory.mktemp("results"), *gpus).run(make, HOSTILE)
+    return {type(result).__name__: result for result in found}
+
+
+@pytest.mark.parametrize("name", [*CLASSES, "Devices", "Kernels"])
+def test_a_result_is_a_value(results, name):
+    result = results[name]
+    for twin in (pickle.loads(pickle.dumps(result)), copy.deepcopy(result)):
+        assert (twin, hash(twin), twin.to_dict()) == (result, hash(result), result.to_dict())
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False)) == result.to_dict()
+    assert len(repr(result)) < 300
+    for field in (*getattr(result, "_fields", ()), "new"):
+        with pytest.raises(AttributeError):
+            setattr(result, field, 1)
+
+
+def test_mappings_are_frozen_too(results):
+    for mapping in (results["DeviceProperties"].attributes, results["KernelConfig"].limits, results["Finding"].evidence):
+        with pytest.raises(TypeError):
+            mapping["WarpSize"] = 1
+
+
+def test_results_that_differ_are_unequal():
+    assert gpuprobe.kernel_config(device="A100") != gpuprobe.kernel_config(device="A100", registers=33)
+
+
+@pytest.mark.parametrize("name", [*CLASSES, "Devices", "Kernels"])
+def test_text_stays_text(results, name):
+    tags = []
+    parser = html.parser.HTMLParser()
+    parser.handle_starttag = lambda tag, _: tags.append(tag)
+    parser.feed(page := results[name]._repr_html_())
+    assert "table" in tags
+    assert "script" not in tags
+    assert "\x1b" not in page + str(results[name]) + repr(results[name])
+
+
+def test_errors_are_picklable_and_of_the_promised_kinds(machine):
+    with pytest.raises(gpuprobe.CudaError) as caught:
+        machine(small_gpu(fail={"cudaMemGetInfo": 700})).call("max_alloc")
+    error = caught.value
+    assert (error.code, error.name, error.call, error.device) == (700, "cudaErrorIllegalAddress", "cudaMemGetInfo", 0)
+    for kind in (gpuprobe.InvalidDeviceError, gpuprobe.LaunchError, gpuprobe.FormatError):
+        assert {gpuprobe.Error, ValueError} <= set(kind.__mro__)
+    assert gpuprobe.NoDeviceError.__mro__[1:3] == (gpuprobe.CudaError, gpuprobe.Error)
+
+
+def keys(value, path):
+    if isinstance(value, list):
+        return {key for item in value for key in keys(item, path)}
+    if not isinstance(value, dict) or path.endswith((".attributes", ".evidence", ".refused")):
+        return set()
+    return {key for name, item in value.items() for key in (f"{path}.{name}", *keys(item, f"{path}.{name}"))}
+
+
+def signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
+
+
+def interface(host):
+    for name in gpuprobe.__all__:
+        value = getattr(gpuprobe, name)
+        yield f"{name}{signature(value) if inspect.isfunction(value) else ''}"
+        own = {*vars(value), *getattr(value, "_fields", ())} if isinstance(value, type) else ()
+        for member in (member for member in own if member[0] != "_"):
+            method = getattr(value, member, None)
+            yield f"{name}.{member}{signature(method) if inspect.isfunction(method) else ''}"
+    (host.folder / "k.log").write_text("ptxas info : Compiling entry function 'k' for 'sm_90'\nptxas info : Used 8 registers\n")
+    host.cli("snapshot", "-o", "s.json")
+    arguments = {"inspect": ["k.log"], "compare": ["s.json"], "snapshot": ["--bench"], "selftest": ["--width=9", "--height=9"]}
+    for command in COMMANDS:
+        yield from (f"gpuprobe {command} {flag}" for flag in command_parser(command)._option_string_actions)
+        yield from (f"json {key}" for key in keys(host.json(command, *arguments.get(command, ())), command))
+    source = "".join(path.read_text() for path in (TESTS.parent / "gpuprobe").rglob("*.py"))
+    ids = re.findall(r'"((?:selftest|check|compare|snapshot)\.[a-z_]+)"', source)
+    yield from (f"finding {id}" for id in (*IDS, *ids, *(f"check.{need}" for need in KEYWORDS)))
+
+
+def test_the_public_interface_is_pinned(machine):
+    """Lines may be added to the file. Changing or removing one breaks somebody's program."""
+    found = set(interface(machine(small_gpu(), small_gpu(neighbours=1))))
+    assert found == set((TESTS / "data/public-interface.txt").read_text().splitlines())
+    assert {name for name in dir(gpuprobe) if name[0] != "_"} == set(gpuprobe.__all__)
