@@ -1,9 +1,5 @@
-from gpuprobe._bench import bench
-from gpuprobe._benchmark import Benchmark, Measurement
-from gpuprobe._check import check
-from gpuprobe._comparison import compare
 from gpuprobe._devices import device_count, device_properties, devices, get_gpu_info
-from gpuprobe._doctor import doctor
+from gpuprobe._diagnosis.doctor import doctor
 from gpuprobe._errors import (
     CudaError,
     Error,
@@ -12,17 +8,21 @@ from gpuprobe._errors import (
     LaunchError,
     NoDeviceError,
 )
-from gpuprobe._kernel import Kernel
-from gpuprobe._launch import KernelConfig, kernel_config
-from gpuprobe._load_snapshot import load_snapshot
+from gpuprobe._gate.check import check
+from gpuprobe._kernels.kernel import Kernel
+from gpuprobe._kernels.launch import KernelConfig, kernel_config
+from gpuprobe._kernels.read import read_kernels
+from gpuprobe._kernels.targets import Targets, binary_targets
 from gpuprobe._memory import MaxAlloc, MemoryInfo, max_alloc, memory_info
+from gpuprobe._monitor.status import GpuProcess, GpuStatus, Status, status
 from gpuprobe._properties import DeviceProperties
-from gpuprobe._read_kernels import read_kernels
 from gpuprobe._report import Finding, Report
-from gpuprobe._selftest import selftest
-from gpuprobe._snapshot import Snapshot, snapshot
-from gpuprobe._status import GpuProcess, GpuStatus, Status, status
-from gpuprobe._targets import Targets, binary_targets
+from gpuprobe._snapshots.compare import compare
+from gpuprobe._snapshots.load import load_snapshot
+from gpuprobe._snapshots.snapshot import Snapshot, snapshot
+from gpuprobe._stress.bench import bench
+from gpuprobe._stress.benchmark import Benchmark, Measurement
+from gpuprobe._stress.selftest import selftest
 
 __version__: str
 __all__ = [

@@ -10,9 +10,8 @@ import threading
 import traceback
 from pathlib import Path
 
-from fakes import inside
-
 import gpuprobe
+from fakes import inside
 from gpuprobe import _devices
 
 CODE = 999  # "unknown error", to CUDA and to NVML
@@ -47,13 +46,21 @@ def forked(function, *arguments):
 def host_memory():
     """Python's blocks, which every leaked reference keeps, and the bytes that C has taken."""
     gc.collect()
-    return sys.getallocatedblocks(), _mallinfo().values[4] + _mallinfo().values[7]  # mapped, and in use
+    sys._clear_type_cache()  # it keeps names alive
+    return sys.getallocatedblocks(), _mallinfo().values[4] + _mallinfo().values[
+        7
+    ]  # mapped, and in use
 
 
 def belongings():
     """The open files, threads and children of this process."""
     children = [path.read_text() for path in Path("/proc/self/task").glob("*/children")]
-    return sorted(os.listdir("/proc/self/fd")), threading.active_count(), "".join(children), os.listdir()
+    return (
+        sorted(os.listdir("/proc/self/fd")),
+        threading.active_count(),
+        "".join(children),
+        os.listdir(),
+    )
 
 
 def attempt(work):

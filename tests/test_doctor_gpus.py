@@ -11,8 +11,8 @@ import pytest
 import gpuprobe
 from fakes.machine import GIB, MIB, gpu, uuid
 from fakes.root import only, problems, survey_of
+from gpuprobe._diagnosis.doctor import diagnose
 from gpuprobe._diagnosis.ids import IDS
-from gpuprobe._doctor import diagnose
 
 H100 = 85017493504
 CONTEXT = 523 * MIB

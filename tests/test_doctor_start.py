@@ -15,10 +15,10 @@ from fakes.root import (
     survey_of,
     with_driver_copy,
 )
+from gpuprobe._diagnosis.doctor import diagnose
 from gpuprobe._diagnosis.host import open_nodes, read_host
 from gpuprobe._diagnosis.ids import IDS
 from gpuprobe._diagnosis.start import chosen_by
-from gpuprobe._doctor import diagnose
 
 JETSON = {**NO_GPU, "files": {"etc/nv_tegra_release": "# R36"}}
 HMM = {"sys/module/nvidia_uvm/parameters/uvm_disable_hmm": "N\n"}

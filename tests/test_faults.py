@@ -3,9 +3,9 @@
 import inspect
 
 import pytest
-from fakes.machine import MIB, TESTS, small_gpu
 
 import gpuprobe
+from fakes.machine import MIB, TESTS, small_gpu
 
 CONTEXT = "inside.set_device(0)"
 BOTH = "inside.set_device(1); inside.set_device(0)"
@@ -18,7 +18,11 @@ IN_PROCESS = [
     ("devices", "", "g.devices()"),
     ("device_properties", "", "g.device_properties()"),
     ("kernel_config", "", "g.kernel_config()"),
-    ("binary_targets", "", "g.Targets._from_dict({'cubin': [], 'ptx': ['compute_75'], 'min_cuda_driver': {'compute_75': '12.0'}}).runs_on(0)"),
+    (
+        "binary_targets",
+        "",
+        "g.Targets._from_dict({'cubin': [], 'ptx': ['compute_75'], 'min_cuda_driver': {'compute_75': '12.0'}}).runs_on(0)",
+    ),
     ("memory_info", "", "g.memory_info()"),
     ("memory_info", CONTEXT, "g.memory_info()"),
     ("memory_info", "inside.change('fail.nvmlInit_v2', 9)", "g.memory_info()"),
@@ -75,7 +79,9 @@ def is_right(function, call, outcome):
         shown = INNER.get(call, {call if call.startswith("cu") else "cudaLaunchKernel"})
         return outcome.code == 999 and outcome.call in shown
     if function == "status":  # one reading may be lost, and it makes no CUDA call that matters
-        return isinstance(outcome, gpuprobe.Status) or call.startswith(("nvmlInit", "nvmlDeviceGetCount"))
+        return isinstance(outcome, gpuprobe.Status) or call.startswith(
+            ("nvmlInit", "nvmlDeviceGetCount")
+        )
     if call.startswith("nvml") or call in QUESTIONS:
         return not isinstance(outcome, Exception)
     if function == "get_gpu_info":
@@ -138,7 +144,9 @@ def test_in_child_processes(machine, function):
 def test_files_need_no_call(machine):
     def run(snapshot):
         log = b"ptxas info : Compiling entry function 'k' for 'sm_90'\nptxas info : Used 8 registers\n"
-        return len(gpuprobe.read_kernels(log)), gpuprobe.compare(gpuprobe.load_snapshot(snapshot), snapshot).ok
+        return len(gpuprobe.read_kernels(log)), gpuprobe.compare(
+            gpuprobe.load_snapshot(snapshot), snapshot
+        ).ok
 
     host = machine(*tiny_gpus())
     assert (host.run(run, TESTS / "data/snapshot-format-1.json"), host.calls()) == ((1, True), [])

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 import gpuprobe
 from fakes.machine import gpu, uuid
 from fakes.root import only, problems, survey_of
+from gpuprobe._diagnosis.doctor import diagnose
 from gpuprobe._diagnosis.mask_guess import probably_meant
-from gpuprobe._doctor import diagnose
-from gpuprobe._mask import Selection
+from gpuprobe._monitor.mask import Selection
 
 MASK = "CUDA_VISIBLE_DEVICES"
 A = uuid(0)

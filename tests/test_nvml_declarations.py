@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuprobe import _nvml
+from gpuprobe._monitor import nvml_fields
 
 CORE = Path(__file__).parents[1] / "gpuprobe_c"
 NVML = metadata.distribution("nvidia-nvml-dev-cu12").locate_file("nvidia/nvml_dev/include")
@@ -90,7 +90,7 @@ def test_a_struct_has_nvmls_layout(ours):
 def test_the_constants_of_the_core_are_nvmls():
     constants = re.findall(r"GP_NVML_(\w+) = ", HEADER)
     assert len(constants) > 10
-    codes = {name.upper() for name in _nvml.CODES.values()}
+    codes = {name.upper() for name in nvml_fields.CODES.values()}
     conditions = [
         f"(int)GP_NVML_{name} == (int)NVML_{'ERROR_' * (name in codes)}{name}" for name in constants
     ]
@@ -104,14 +104,18 @@ def test_the_constants_of_the_core_are_nvmls():
 
 def test_the_tables_of_the_package_are_nvmls():
     tables = {
-        "NVML_ERROR_": _nvml.CODES,
-        "NVML_COMPUTEMODE_": _nvml.COMPUTE_MODES,
-        "NVML_GPU_FABRIC_STATE_": {k: v for k, v in _nvml.FABRIC_STATES.items() if v != "failed"},
+        "NVML_ERROR_": nvml_fields.CODES,
+        "NVML_COMPUTEMODE_": nvml_fields.COMPUTE_MODES,
+        "NVML_GPU_FABRIC_STATE_": {
+            k: v for k, v in nvml_fields.FABRIC_STATES.items() if v != "failed"
+        },
     }
     conditions = [
         f"{prefix}{name.upper()} == {value}"
         for prefix, table in tables.items()
         for value, name in table.items()
     ]
-    conditions += [f"nvmlClocks{REASONS[name]} == {bit}" for bit, name in _nvml.SLOWDOWNS.items()]
+    conditions += [
+        f"nvmlClocks{REASONS[name]} == {bit}" for bit, name in nvml_fields.SLOWDOWNS.items()
+    ]
     assert complaints(conditions) == ""

@@ -3,9 +3,9 @@
 import os
 
 import pytest
-from fakes.machine import MIB, TESTS, gpu, small_gpu
 
 import gpuprobe
+from fakes.machine import MIB, TESTS, gpu, small_gpu
 
 
 def test_sixteen_threads_call_everything(machine):
@@ -100,25 +100,38 @@ def test_memory_stays_flat_over_100000_warm_calls(machine):
 
         def calls(count):
             for _ in range(count):
-                gpuprobe.device_properties(0), gpuprobe.get_gpu_info(), gpuprobe.memory_info(), gpuprobe.devices()
+                (
+                    gpuprobe.device_properties(0),
+                    gpuprobe.get_gpu_info(),
+                    gpuprobe.memory_info(),
+                    gpuprobe.devices(),
+                )
                 gpuprobe.kernel_config(registers=64, block_size=(8, 8), elements=10**9)
                 gpuprobe.max_alloc(reserve="1TiB")
                 with contextlib.suppress(ValueError):
                     gpuprobe.kernel_config(block_size=2000)
-            return *sweep.host_memory(), sys.getrefcount(None), sys.getrefcount(True), sys.getrefcount(False)
+            return (
+                *sweep.host_memory(),
+                sys.getrefcount(None),
+                sys.getrefcount(True),
+                sys.getrefcount(False),
+            )
 
         inside.set_device(0)
-        return [abs(after - before) for before, after in zip(calls(100), calls(100_000), strict=True)]
+        return [
+            abs(after - before) for before, after in zip(calls(100), calls(100_000), strict=True)
+        ]
 
     blocks, heap, *references = machine(gpu(), log=None).run(run)
     assert (blocks < 100, heap < 50_000, max(references) < 100) == (True, True, True)
 
 
-@pytest.mark.parametrize("command", ["info", "max-alloc", "status", "doctor", "check", "snapshot", "bench"])
+@pytest.mark.parametrize(
+    "command", ["info", "max-alloc", "status", "doctor", "check", "snapshot", "bench"]
+)
 def test_an_unprivileged_user_in_a_read_only_folder(machine, command):
     def run(command, folder):
         import os
-        import sys
 
         from gpuprobe._cli import main
 

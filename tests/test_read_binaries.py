@@ -138,7 +138,7 @@ def test_reading_starts_no_cuda_and_loads_no_cpp_runtime(machine, tmp_path):
 
 
 def test_a_name_that_expands_without_end_stays_mangled(monkeypatch):
-    monkeypatch.setattr("gpuprobe._names._SECONDS", 2)
+    monkeypatch.setattr("gpuprobe._kernels.naming._SECONDS", 2)
     # Each type is a pair of the one before it.
     bomb = "_Z1f1pIiiE" + "".join(f"S_IS{i}_S{i}_E" for i in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY")
     lines = (

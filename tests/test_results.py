@@ -8,16 +8,20 @@ import pickle
 import re
 
 import pytest
-from fakes.machine import MIB, TESTS, Machine, small_gpu
 
 import gpuprobe
+from fakes.machine import MIB, TESTS, Machine, small_gpu
 from gpuprobe._cli.dispatch import COMMANDS, command_parser
 from gpuprobe._diagnosis.ids import IDS
-from gpuprobe._needs import KEYWORDS
+from gpuprobe._gate.needs import KEYWORDS
 from gpuprobe._result import Result
 
 HOSTILE = "<script>alert('&')</script>\x1b[2J"
-CLASSES = [name for name in gpuprobe.__all__ if isinstance(getattr(gpuprobe, name), type) and issubclass(getattr(gpuprobe, name), Result)]
+CLASSES = [
+    name
+    for name in gpuprobe.__all__
+    if isinstance(getattr(gpuprobe, name), type) and issubclass(getattr(gpuprobe, name), Result)
+]
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +29,12 @@ def results(tmp_path_factory):
     def make(name):
         g = gpuprobe
         log = f"ptxas info : Compiling entry function '{name.partition(chr(39))[0]}' for 'sm_90'\nptxas info : Used 8 registers\n"
-        kernels, status, bench, report = g.read_kernels(log.encode()), g.status(), g.bench(0), g.doctor()
+        kernels, status, bench, report = (
+            g.read_kernels(log.encode()),
+            g.status(),
+            g.bench(0),
+            g.doctor(),
+        )
         targets = g.Targets._from_dict({"cubin": ["sm_90"], "ptx": [], "min_cuda_driver": {}})
         return [
             g.device_properties(), g.devices(), g.memory_info(), g.max_alloc(), g.kernel_config(kernels[0]),
@@ -33,7 +42,10 @@ def results(tmp_path_factory):
             bench.results[0], report, report.findings[-2], g.snapshot(bench=True),
         ]  # fmt: skip
 
-    gpus = small_gpu(name=HOSTILE, attributes={"L2CacheSize": MIB}), small_gpu(name=HOSTILE, neighbours=1)
+    gpus = (
+        small_gpu(name=HOSTILE, attributes={"L2CacheSize": MIB}),
+        small_gpu(name=HOSTILE, neighbours=1),
+    )
     found = Machine(tmp_path_factory.mktemp("results"), *gpus).run(make, HOSTILE)
     return {type(result).__name__: result for result in found}
 
@@ -51,13 +63,19 @@ def test_a_result_is_a_value(results, name):
 
 
 def test_mappings_are_frozen_too(results):
-    for mapping in (results["DeviceProperties"].attributes, results["KernelConfig"].limits, results["Finding"].evidence):
+    for mapping in (
+        results["DeviceProperties"].attributes,
+        results["KernelConfig"].limits,
+        results["Finding"].evidence,
+    ):
         with pytest.raises(TypeError):
             mapping["WarpSize"] = 1
 
 
 def test_results_that_differ_are_unequal():
-    assert gpuprobe.kernel_config(device="A100") != gpuprobe.kernel_config(device="A100", registers=33)
+    assert gpuprobe.kernel_config(device="A100") != gpuprobe.kernel_config(
+        device="A100", registers=33
+    )
 
 
 @pytest.mark.parametrize("name", [*CLASSES, "Devices", "Kernels"])
@@ -75,7 +93,12 @@ def test_errors_are_picklable_and_of_the_promised_kinds(machine):
     with pytest.raises(gpuprobe.CudaError) as caught:
         machine(small_gpu(fail={"cudaMemGetInfo": 700})).call("max_alloc")
     error = caught.value
-    assert (error.code, error.name, error.call, error.device) == (700, "cudaErrorIllegalAddress", "cudaMemGetInfo", 0)
+    assert (error.code, error.name, error.call, error.device) == (
+        700,
+        "cudaErrorIllegalAddress",
+        "cudaMemGetInfo",
+        0,
+    )
     for kind in (gpuprobe.InvalidDeviceError, gpuprobe.LaunchError, gpuprobe.FormatError):
         assert {gpuprobe.Error, ValueError} <= set(kind.__mro__)
     assert gpuprobe.NoDeviceError.__mro__[1:3] == (gpuprobe.CudaError, gpuprobe.Error)
@@ -86,7 +109,11 @@ def keys(value, path):
         return {key for item in value for key in keys(item, path)}
     if not isinstance(value, dict) or path.endswith((".attributes", ".evidence", ".refused")):
         return set()
-    return {key for name, item in value.items() for key in (f"{path}.{name}", *keys(item, f"{path}.{name}"))}
+    return {
+        key
+        for name, item in value.items()
+        for key in (f"{path}.{name}", *keys(item, f"{path}.{name}"))
+    }
 
 
 def signature(function):
@@ -102,12 +129,23 @@ def interface(host):
         for member in (member for member in own if member[0] != "_"):
             method = getattr(value, member, None)
             yield f"{name}.{member}{signature(method) if inspect.isfunction(method) else ''}"
-    (host.folder / "k.log").write_text("ptxas info : Compiling entry function 'k' for 'sm_90'\nptxas info : Used 8 registers\n")
+    (host.folder / "k.log").write_text(
+        "ptxas info : Compiling entry function 'k' for 'sm_90'\nptxas info : Used 8 registers\n"
+    )
     host.cli("snapshot", "-o", "s.json")
-    arguments = {"inspect": ["k.log"], "compare": ["s.json"], "snapshot": ["--bench"], "selftest": ["--width=9", "--height=9"]}
+    arguments = {
+        "inspect": ["k.log"],
+        "compare": ["s.json"],
+        "snapshot": ["--bench"],
+        "selftest": ["--width=9", "--height=9"],
+    }
     for command in COMMANDS:
-        yield from (f"gpuprobe {command} {flag}" for flag in command_parser(command)._option_string_actions)
-        yield from (f"json {key}" for key in keys(host.json(command, *arguments.get(command, ())), command))
+        yield from (
+            f"gpuprobe {command} {flag}" for flag in command_parser(command)._option_string_actions
+        )
+        yield from (
+            f"json {key}" for key in keys(host.json(command, *arguments.get(command, ())), command)
+        )
     source = "".join(path.read_text() for path in (TESTS.parent / "gpuprobe").rglob("*.py"))
     ids = re.findall(r'"((?:selftest|check|compare|snapshot)\.[a-z_]+)"', source)
     yield from (f"finding {id}" for id in (*IDS, *ids, *(f"check.{need}" for need in KEYWORDS)))

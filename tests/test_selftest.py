@@ -1,7 +1,6 @@
 import os
 import select
 import signal
-import time
 
 import pytest
 

@@ -11,7 +11,7 @@ import gpuprobe
 from fakes.machine import GIB, MIB, TESTS, gpu, uuid
 from fakes.root import DOCKER, NO_GPU, WSL2, make_root, write
 from gpuprobe._diagnosis.here import why_no_status
-from gpuprobe._processes import identify
+from gpuprobe._monitor.processes import identify
 
 MASK = "CUDA_VISIBLE_DEVICES"
 H100, RESERVED = 85017493504, 480 * MIB

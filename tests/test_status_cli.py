@@ -42,7 +42,7 @@ def test_all_shows_the_other_readings(machine):
 def test_it_imports_nothing_slow(machine):
     done = machine(gpu(neighbours=1)).python("-S", "-X", "importtime", "-m", "gpuprobe", "status")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "gpuprobe._status_view" in imported
+    assert "gpuprobe._monitor.status_view" in imported
     assert imported.isdisjoint(
         {"typing", "dataclasses", "json", "subprocess", "gpuprobe._diagnosis"}
     )

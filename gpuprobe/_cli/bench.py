@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from gpuprobe._bench import bench
 from gpuprobe._cli.output import Answer, answer_with, keywords
+from gpuprobe._stress.bench import bench
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

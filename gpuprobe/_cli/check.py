@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from gpuprobe._check import check
 from gpuprobe._cli.output import Answer, answer_with_report, keywords
 from gpuprobe._files import write_atomically
+from gpuprobe._gate.check import check
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> Answer:
     report = check(**keywords(options, "junit"))
     if options.junit:
-        from gpuprobe._junit import render
+        from gpuprobe._gate.junit import render
 
         write_atomically(options.junit, render(report, "gpuprobe.check"))
     return answer_with_report(report)

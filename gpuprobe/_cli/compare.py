@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from gpuprobe._cli.output import Answer, answer_with_report
-from gpuprobe._comparison import compare
+from gpuprobe._snapshots.compare import compare
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

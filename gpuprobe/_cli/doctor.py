@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from gpuprobe._cli.output import ANSWER_IS_NO, DONE, Answer, answer_with
-from gpuprobe._doctor import doctor
+from gpuprobe._diagnosis.doctor import doctor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -26,7 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--device", help="indices or UUIDs, a catalogue GPU (A100) or an architecture (sm_86)"
     )
     source.add_argument("--list-known", action="store_true", help="list the catalogue")
-    parser.add_argument("--from", dest="snapshot", metavar="FILE", help="describe a snapshot's GPUs")
+    parser.add_argument(
+        "--from", dest="snapshot", metavar="FILE", help="describe a snapshot's GPUs"
+    )
 
 
 def _describe(
@@ -83,7 +85,7 @@ def _saved_gpu(gpus: Sequence[DeviceProperties], name: str) -> DeviceProperties:
 
 
 def _from_snapshot(options: argparse.Namespace) -> Answer:
-    from gpuprobe._load_snapshot import load_snapshot
+    from gpuprobe._snapshots.load import load_snapshot
 
     if options.list_known:
         raise ValueError("--from does not go with --list-known")

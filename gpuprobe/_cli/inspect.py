@@ -6,23 +6,23 @@ import argparse
 import sys
 from fnmatch import fnmatchcase
 
-from gpuprobe import _names, _source
 from gpuprobe._cli import output
 from gpuprobe._cli.kernel_config import block_size
 from gpuprobe._devices import device_properties
 from gpuprobe._errors import FormatError
-from gpuprobe._kernel_launch import UNLINKED
-from gpuprobe._read_kernels import load
-from gpuprobe._survey import Outcome, survey
-from gpuprobe._survey_view import as_table, as_text
-from gpuprobe._targets import gpu_and_driver, read_targets
+from gpuprobe._kernels import inputs, naming
+from gpuprobe._kernels.configure import UNLINKED
+from gpuprobe._kernels.inspection import Outcome, survey
+from gpuprobe._kernels.inspection_view import as_table, as_text
+from gpuprobe._kernels.read import load
+from gpuprobe._kernels.targets import gpu_and_driver, read_targets
 from gpuprobe._view import Block, Fields, Heading, Note, Styled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from gpuprobe._kernel import Kernel
+    from gpuprobe._kernels.kernel import Kernel
 
 _PROBLEMS_SHOWN = 5
 _KERNEL_FLAGS = ("kernel", "block_size", "dynamic_shared_memory", "min_occupancy", "no_spills")
@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _sources(files: list[str]) -> Iterator[tuple[str, str | bytes]]:
     for file in dict.fromkeys(files):
-        yield ("stdin", _source.read_stdin()) if file == "-" else (file, file)
+        yield ("stdin", inputs.read_stdin()) if file == "-" else (file, file)
 
 
 def _list_targets(options: argparse.Namespace) -> output.Answer:
@@ -93,7 +93,7 @@ def _matches(kernel: Kernel, pattern: str | None) -> bool:
         return True
     is_glob = not set(pattern).isdisjoint("*?[")
     return is_glob and any(
-        fnmatchcase(name, pattern) for name in (*names, _names.short(kernel.name))
+        fnmatchcase(name, pattern) for name in (*names, naming.short(kernel.name))
     )
 
 
@@ -120,7 +120,7 @@ def _failures(outcome: Outcome, options: argparse.Namespace) -> Iterator[str]:
 
 def _about(outcome: Outcome, text: str) -> str:
     where = outcome.gpu.name if outcome.gpu else outcome.kernel and outcome.kernel.arch
-    return f"{_names.short(outcome.name)}{f' on {where}' if where else ''}: {text}"
+    return f"{naming.short(outcome.name)}{f' on {where}' if where else ''}: {text}"
 
 
 def _notes(outcomes: list[Outcome]) -> list[Block]:

@@ -6,8 +6,8 @@ import argparse
 
 from gpuprobe._cli.output import Answer, answer_with, keywords
 from gpuprobe._files import write_atomically
-from gpuprobe._launch import kernel_config
-from gpuprobe._launch_picture import draw
+from gpuprobe._kernels.launch import kernel_config
+from gpuprobe._kernels.launch_picture import draw
 
 
 def block_size(text: str) -> tuple[int, ...]:
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> Answer:
     kernel = options.kernel
     if kernel == "-":
-        from gpuprobe._source import read_stdin
+        from gpuprobe._kernels.inputs import read_stdin
 
         kernel = read_stdin()
     config = kernel_config(kernel, **keywords(options, "kernel", "svg"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from gpuprobe._cli import output
-from gpuprobe._selftest import FAULTS, selftest
+from gpuprobe._stress.selftest import FAULTS, selftest
 
 # The first of these that has failed decides. Any other failure kept the test from running.
 _EXIT_CODES = {

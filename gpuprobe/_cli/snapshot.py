@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from gpuprobe._cli.output import Answer, complain, keywords
-from gpuprobe._snapshot import snapshot
+from gpuprobe._snapshots.snapshot import snapshot
 from gpuprobe._units import plural
 from gpuprobe._view import printable
 

@@ -7,7 +7,7 @@ import argparse
 from gpuprobe import _core
 from gpuprobe._cli.output import Answer, answer_with
 from gpuprobe._errors import InvalidDeviceError
-from gpuprobe._status import GpuStatus, Status, status
+from gpuprobe._monitor.status import GpuStatus, Status, status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _find(gpus: tuple[GpuStatus, ...], text: str) -> GpuStatus:
     from gpuprobe import _selector
-    from gpuprobe._freest import UNCERTAIN
+    from gpuprobe._monitor.freest import UNCERTAIN
 
     selector = _selector.parse_live(text)
     if isinstance(selector, str):

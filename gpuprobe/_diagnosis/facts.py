@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Literal
 
+    from gpuprobe._monitor.status import GpuStatus, Status
     from gpuprobe._properties import DeviceProperties
-    from gpuprobe._status import GpuStatus, Status
 
 # CUDA's codes, which are the same in the runtime and the driver.
 OUT_OF_MEMORY, NOT_INITIALIZED, STUB, INSUFFICIENT_DRIVER, UNAVAILABLE = 2, 3, 34, 35, 46
@@ -107,7 +107,7 @@ class Survey(Result):
     status: Status
     """From before the probes, so without their contexts."""
     nvml_error: str | None
-    """A name from _nvml.CODES, "hung" or "crashed"."""
+    """A name from nvml_fields.CODES, "hung" or "crashed"."""
     probes: tuple[Probe, ...]
     """One for each CUDA index."""
     alone: tuple[Probe, ...]

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
     from gpuprobe._diagnosis.facts import Survey
     from gpuprobe._diagnosis.frameworks import Framework
+    from gpuprobe._kernels.targets import Targets
     from gpuprobe._properties import DeviceProperties
-    from gpuprobe._targets import Targets
 
     Build = tuple[Framework, Targets | str | None]
     """With its binary's targets, or why they could not be read."""

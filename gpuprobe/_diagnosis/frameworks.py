@@ -121,7 +121,7 @@ def installed() -> list[Framework]:
 
 def read_binary(emit: Emit, path: str) -> dict[str, object]:
     """A task for a child process: the file is large, and may be on a slow network disk."""
-    from gpuprobe._targets import binary_targets
+    from gpuprobe._kernels.targets import binary_targets
 
     try:
         return binary_targets(path).to_dict()

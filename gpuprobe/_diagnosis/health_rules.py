@@ -6,7 +6,7 @@ from gpuprobe._diagnosis.facts import Probe, Survey
 from gpuprobe._diagnosis.hardware_rules import KERNEL_LOG
 from gpuprobe._diagnosis.probe_rules import label
 from gpuprobe._diagnosis.start_rules import RESEAT, empty_mig_cards, is_dead, mig_fix
-from gpuprobe._mask import VARIABLE
+from gpuprobe._monitor.mask import VARIABLE
 from gpuprobe._report import Finding, finding
 from gpuprobe._units import labelled, plural
 
@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from gpuprobe._status import GpuStatus
+    from gpuprobe._monitor.status import GpuStatus
 
 
 def _memory(card: GpuStatus, name: str) -> Iterator[Finding]:

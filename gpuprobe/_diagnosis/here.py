@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 
-from gpuprobe import _core, _nvml
+from gpuprobe import _core
 from gpuprobe._diagnosis import chain, nvml_rules
 from gpuprobe._diagnosis.facts import NO_DEVICE, WSL_NODE, Host, Start, Survey
 from gpuprobe._diagnosis.host import open_nodes, read_host
 from gpuprobe._diagnosis.start import cuda_failure, describe_start
-from gpuprobe._mask import VARIABLE, Selection
-from gpuprobe._status import Status, from_core
+from gpuprobe._monitor import nvml_fields
+from gpuprobe._monitor.mask import VARIABLE, Selection
+from gpuprobe._monitor.status import Status, from_core
 from gpuprobe._versions import nvml_release
 
 TYPE_CHECKING = False
@@ -77,5 +78,5 @@ def why_no_status(code: int, root: str = "/") -> tuple[str, bool]:
             "node_errors": open_nodes(host.nodes, root),
         }
     )
-    survey = _survey(host, start, _NO_STATUS, _nvml.code_name(code) if code else None)
+    survey = _survey(host, start, _NO_STATUS, nvml_fields.code_name(code) if code else None)
     return nvml_rules.no_status(survey, nvml_release())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from gpuprobe._mask import Selection
+from gpuprobe._monitor.mask import Selection
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from gpuprobe._diagnosis.facts import INVALID_DEVICE, NO_DEVICE, Survey
 from gpuprobe._diagnosis.node_rules import slurm_withholds_gpus
-from gpuprobe._mask import VARIABLE, Selection, leading_number
-from gpuprobe._placement import own_cards, place
+from gpuprobe._monitor.mask import VARIABLE, Selection, leading_number
+from gpuprobe._monitor.placement import own_cards, place
 from gpuprobe._report import Finding, finding
 from gpuprobe._units import plural
 

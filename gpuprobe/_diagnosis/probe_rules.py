@@ -6,14 +6,14 @@ from gpuprobe._diagnosis import facts
 from gpuprobe._diagnosis.facts import Failure, Probe, Survey
 from gpuprobe._diagnosis.hardware_rules import KERNEL_LOG
 from gpuprobe._explain import OUR_BUILD
-from gpuprobe._nvml import COMPUTE_MODES
+from gpuprobe._monitor.nvml_fields import COMPUTE_MODES
 from gpuprobe._report import Finding, finding
 from gpuprobe._units import labelled, listed, size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from gpuprobe._monitor.status import GpuStatus
     from gpuprobe._properties import DeviceProperties
-    from gpuprobe._status import GpuStatus
 
 _NEARLY_FULL = 0.02  # of the total; servers that take "all" memory leave 5 to 10%
 _ROOM_FOR_A_CONTEXT = 4 << 30

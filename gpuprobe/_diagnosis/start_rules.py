@@ -5,13 +5,13 @@ from __future__ import annotations
 from gpuprobe._diagnosis import facts
 from gpuprobe._diagnosis.facts import Failure, Survey
 from gpuprobe._diagnosis.hardware_rules import KERNEL_LOG, on_host
-from gpuprobe._nvml import FORBIDDEN
+from gpuprobe._monitor.nvml_fields import FORBIDDEN
 from gpuprobe._report import Finding, finding
 from gpuprobe._units import plural, size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from gpuprobe._status import GpuStatus
+    from gpuprobe._monitor.status import GpuStatus
 
 RELOAD_UVM = "Stop all CUDA programs, and run `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`."
 RESEAT = f"Reboot. If it happens again, check the card's seating, power and cooling. {KERNEL_LOG}"

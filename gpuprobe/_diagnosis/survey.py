@@ -15,11 +15,11 @@ from gpuprobe._diagnosis.probe import read_nvml, try_gpu
 from gpuprobe._diagnosis.probe_rules import busy_cause
 from gpuprobe._diagnosis.start import start_cuda
 from gpuprobe._errors import CudaError, Error
-from gpuprobe._mask import VARIABLE
-from gpuprobe._nvml import code_name
-from gpuprobe._placement import place
+from gpuprobe._monitor.mask import VARIABLE
+from gpuprobe._monitor.nvml_fields import code_name
+from gpuprobe._monitor.placement import place
+from gpuprobe._monitor.status import Status, from_core
 from gpuprobe._properties import DeviceProperties
-from gpuprobe._status import Status, from_core
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import os
 from collections import Counter
 from typing import Any
 
-from gpuprobe._needs import Needs
+from gpuprobe._gate.needs import Needs
 from gpuprobe._properties import DeviceProperties
 from gpuprobe._units import labelled, listed, plural, size
 from gpuprobe._view import printable
@@ -18,9 +18,9 @@ _TIMEOUT_SECONDS = 120
 
 def _probe() -> dict[str, Any]:
     from gpuprobe._diagnosis.chain import one_line
+    from gpuprobe._diagnosis.doctor import diagnose
     from gpuprobe._diagnosis.ids import BUSY
     from gpuprobe._diagnosis.survey import survey
-    from gpuprobe._doctor import diagnose
 
     found = survey(_TIMEOUT_SECONDS)
     troubles = (

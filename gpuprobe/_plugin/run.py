@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from gpuprobe import _core
-from gpuprobe._needs import KEYWORDS, Needs
+from gpuprobe._gate.needs import KEYWORDS, Needs
 from gpuprobe._plugin.inventory import Inventory
 from gpuprobe._properties import DeviceProperties, Devices
 

@@ -23,6 +23,7 @@ const gp_nvml_table *gp_nvml(void);
 /* Starts NVML for the rest of the process. False if it does not start. */
 bool gp_nvml_keep_started(void);
 
-/* For callers that have started CUDA, which stays started too. Both give -1 where NVML cannot tell. */
+/* For callers that have started CUDA, which stays started too. Both give -1 where NVML cannot tell.
+ */
 int64_t gp_nvml_free_memory(const char *uuid);
 int gp_nvml_compute_processes(const char *uuid);

@@ -75,7 +75,8 @@ static PyObject *start_nvml(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arg
 
 PyMethodDef gp_status_methods[] = {
     {"start_nvml", start_nvml, METH_NOARGS,
-     "start_nvml()\n--\n\nStart NVML ahead of its use. A failure is left for read_status() to find."},
+     "start_nvml()\n--\n\nStart NVML ahead of its use. A failure is left for read_status() to "
+     "find."},
     {"read_status", read_status, METH_NOARGS,
      "read_status()\n--\n\nNVML's return code, the driver's release, and each GPU's readings."},
     {0},

@@ -1,0 +1,1 @@
+"""How to launch a kernel, and what a binary or a compiler log holds."""

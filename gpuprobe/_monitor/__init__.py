@@ -1,0 +1,1 @@
+"""What the GPUs are doing, from NVML, and where each stands in CUDA."""

@@ -1,0 +1,1 @@
+"""Saves, opens and compares the state of machines."""

@@ -1,0 +1,87 @@
+"""What is compared of a snapshot: the facts that should stay the same."""
+
+from __future__ import annotations
+
+from gpuprobe._diagnosis.ids import BUSY
+from gpuprobe._monitor.status import GpuStatus
+from gpuprobe._properties import DeviceProperties
+from gpuprobe._report import Finding
+from gpuprobe._snapshots.snapshot import Snapshot
+from gpuprobe._stress.benchmark import TITLES, Measurement
+from gpuprobe._units import size
+
+SLOW = 0.8
+"""A rate under this share of the usual one is a fault, and not noise."""
+
+_SETTINGS = (
+    "pcie_width",
+    "max_pcie_generation",
+    "power_limit_watts",
+    "compute_mode",
+    "mig_enabled",
+)
+_COUNTERS = ("uncorrected_ecc_errors", "corrected_ecc_errors")
+# These come and go with the load, and the last is compared through its counter.
+_NOT_HEALTH = {*BUSY, "gpu.nearly_full", "gpu.thermal", "gpu.slowdown", "gpu.ecc"}
+
+RateKey = tuple[str, int, int | None]
+"""The name, device and peer of a measurement."""
+
+
+class Gpu:
+    __slots__ = ("counters", "index", "name", "settings", "uuid")
+
+    def __init__(self, gpu: DeviceProperties, reading: GpuStatus | None) -> None:
+        self.index, self.name, self.uuid = gpu.index, gpu.name, gpu.uuid
+        self.counters: dict[str, int | None] = {
+            name: getattr(reading, name, None) for name in _COUNTERS
+        }
+        self.settings = {name: getattr(reading, name, None) for name in _SETTINGS}
+        self.settings |= {
+            name: getattr(gpu, name)
+            for name in ("multiprocessor_count", "ecc_enabled", "total_memory")
+        }
+        if "GeForce" in gpu.name or "Laptop" in gpu.name:  # it narrows its link whenever it is idle
+            self.settings["pcie_width"] = None
+
+
+class Node:
+    __slots__ = ("complaints", "file", "gpus", "host", "identity", "rates", "versions")
+
+    def __init__(self, snapshot: Snapshot, file: str | None) -> None:
+        readings = {reading.uuid: reading for reading in snapshot.status.gpus}
+        results = snapshot.benchmark.results if snapshot.benchmark else ()
+        self.host, self.file, self.versions = snapshot.host, file, snapshot.versions
+        self.gpus = [Gpu(gpu, readings.get(gpu.uuid)) for gpu in snapshot.devices]
+        self.identity = self.host, frozenset(gpu.uuid for gpu in self.gpus)
+        self.rates: dict[RateKey, float] = {
+            (item.name, item.device, item.peer): item.median
+            for item in results
+            if item.unit != "seconds"
+        }
+        self.complaints: list[Finding] = [
+            item
+            for item in snapshot.health.findings
+            if item.verdict in ("warn", "fail") and item.id not in _NOT_HEALTH
+        ]
+
+
+def describe_rate(key: RateKey) -> str:
+    name, _, peer = key
+    return f"copy to GPU {peer}" if peer is not None else f"{TITLES.get(name, name)} rate"
+
+
+def show_rate(key: RateKey, rate: float) -> str | None:
+    return Measurement._from_dict(
+        {"unit": "flops" if key[0] == "fp32" else "bytes_per_second"}
+    )._shown(rate)
+
+
+def show(name: str, value: object) -> str:
+    if name == "total_memory" and isinstance(value, int):
+        return f"{size(value)}"
+    return "unknown" if value is None else f"x{value}" if name == "pcie_width" else str(value)
+
+
+def setting_id(name: str) -> str:
+    return "compare.link" if "pcie" in name else "compare.property"
