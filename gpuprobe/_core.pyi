@@ -9,7 +9,7 @@ def bind(
     error: type[Exception],
     launch_error: type[Exception],
     format_error: type[Exception],
-    make_cuda_error: Callable[[int, str, str, str, int | None, bool], Exception],
+    make_cuda_error: Callable[[int, str, str, str, int | None, bool, bool], Exception],
     /,
 ) -> None: ...
 

@@ -55,14 +55,14 @@ class WrongResultError(Error):
 
 
 def _make_cuda_error(
-    code: int, name: str, text: str, call: str, device: int | None, forked: bool
+    code: int, name: str, text: str, call: str, device: int | None, forked: bool, sticky: bool
 ) -> CudaError:
     from gpuprobe._explain import explain
 
     no_driver = code == _INSUFFICIENT_DRIVER and not _core.versions()["driver"]
     error = (NoDeviceError if no_driver or code == _NO_DEVICE else CudaError)()
     error.code, error.name, error.call, error.device, error._text = code, name, call, device, text
-    error.args = (explain(error, forked),)
+    error.args = (explain(error, forked, sticky),)
     return error
 
 

@@ -14,9 +14,7 @@ _FORKED = (
     "CUDA cannot be used in a process that was forked after CUDA had started. Use the 'spawn' "
     "start method of multiprocessing, or fork before the first CUDA call."
 )
-_STICKY = (
-    "A kernel has faulted in this process, and CUDA stays unusable here until the process ends."
-)
+_STICKY = "After this fault CUDA stays unusable in this process, until the process ends."
 OUR_BUILD = (
     "This build of gpuprobe is at fault and not the GPU: its kernels are too new for this driver "
     "or GPU. Reinstall it with the default build, which uses CUDA 12."
@@ -33,7 +31,6 @@ _NEXT_STEPS = {
     "`gpuprobe status` shows which.",
     209: OUR_BUILD,
     222: OUR_BUILD,
-    **dict.fromkeys((700, 702, 710, 714, 715, 716, 717, 718, 719), _STICKY),
 }
 # Only a fresh process can tell a fork after another library's start from a broken driver.
 _PERHAPS_FORKED = 3
@@ -77,10 +74,14 @@ def has_unusable_hardware(error: NoDeviceError) -> bool:
     return found is not None and found.id not in NO_GPU
 
 
-def explain(error: CudaError, forked: bool) -> str:
+def explain(error: CudaError, forked: bool, sticky: bool) -> str:
     if forked:
         return _FORKED
-    step = _NEXT_STEPS.get(error.code, "Run `gpuprobe doctor` to find the cause.")
+    step = (
+        _STICKY
+        if sticky
+        else _NEXT_STEPS.get(error.code, "Run `gpuprobe doctor` to find the cause.")
+    )
     if (found := _diagnose(error)) and found.id != "cuda.error":
         from gpuprobe._diagnosis.chain import one_line
         from gpuprobe._view import printable

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gpuprobe._monitor.nvml_fields import COMPUTE_MODES
 from gpuprobe._units import exact_size, labelled, listed, number, scaled, size
 from gpuprobe._view import Block, Fields, Heading, Note, Styled, Table
 
@@ -15,7 +16,6 @@ _REMARKS = {
     "catalogue": "published figures, not a GPU of this machine",
     "architecture": "the limits that all such GPUs share",
 }
-_COMPUTE_MODES = {0: "default", 1: "exclusive thread", 2: "prohibited", 3: "exclusive process"}
 
 
 def _heading(gpu: DeviceProperties) -> Heading:
@@ -79,7 +79,7 @@ def in_full(gpu: DeviceProperties) -> list[Block]:
         ("Block registers", number(gpu.registers_per_block)),
         ("Largest block", " x ".join(map(str, gpu.max_block_dim))),
         ("Largest grid", " x ".join(map(str, gpu.max_grid_dim))),
-        ("Compute mode", _COMPUTE_MODES.get(gpu.attributes.get("ComputeMode", -1))),
+        ("Compute mode", COMPUTE_MODES.get(gpu.attributes.get("ComputeMode", -1))),
     ]
     if gpu.cuda_cores and gpu.multiprocessor_count:
         exact.append(("Cores per SM", number(gpu.cuda_cores // gpu.multiprocessor_count)))

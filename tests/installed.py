@@ -14,7 +14,15 @@ for name in gpuprobe.__all__:
 for module in Path(gpuprobe.__file__).parent.glob("_cli/*.py"):
     __import__(f"gpuprobe._cli.{module.stem}")
 
-command = [Path(sys.prefix, "bin/gpuprobe"), "kernel-config", "--device", "H100", "--block-size", "256", "--json"]
+command = [
+    Path(sys.prefix, "bin/gpuprobe"),
+    "kernel-config",
+    "--device",
+    "H100",
+    "--block-size",
+    "256",
+    "--json",
+]
 assert json.loads(subprocess.check_output(command))["max_dynamic_shared_memory"] == 28160
 snapshot = gpuprobe.snapshot()  # which starts child processes
 assert gpuprobe.load_snapshot(snapshot.save(sys.prefix)) == pickle.loads(pickle.dumps(snapshot))
@@ -24,7 +32,11 @@ assert len(snapshot.devices) == gpuprobe.device_count()
 def counts_after(calls):
     for _ in range(calls):
         gpuprobe.kernel_config(device=h100, registers=64)
-        gpuprobe._core.context_device(), gpuprobe._core.started_uuids(), gpuprobe._core.context_fault()
+        (
+            gpuprobe._core.context_device(),
+            gpuprobe._core.started_uuids(),
+            gpuprobe._core.context_fault(),
+        )
     return [sys.getallocatedblocks(), *map(sys.getrefcount, (None, True, False))]
 
 

@@ -5,6 +5,7 @@ import re
 import shlex
 
 import pytest
+
 from fakes.machine import MIB, TESTS, gpu, small_gpu
 
 ROOT = TESTS.parent
@@ -31,8 +32,16 @@ def test_the_tour_runs_in_a_real_jupyter_kernel(machine):
 
     host = machine(small_gpu(attributes={"L2CacheSize": MIB}))
     host.run(execute, str(ROOT / "examples/tour.ipynb"))
-    outputs = [o for cell in json.loads((host.folder / "tour.ipynb").read_text())["cells"] for o in cell.get("outputs", ())]
-    pages = ["".join(o["data"].get("text/html", "")) for o in outputs if o["output_type"] == "execute_result"]
+    outputs = [
+        o
+        for cell in json.loads((host.folder / "tour.ipynb").read_text())["cells"]
+        for o in cell.get("outputs", ())
+    ]
+    pages = [
+        "".join(o["data"].get("text/html", ""))
+        for o in outputs
+        if o["output_type"] == "execute_result"
+    ]
     assert sum("<table" in page for page in pages) == 11
     assert sum("<svg" in page for page in pages) == 1
     assert "%|" in "".join(text for o in outputs for text in o.get("text", ()))  # a progress bar
@@ -47,7 +56,9 @@ def test_python_examples(machine, code):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("session", [b for b in blocks("console") if b.id.startswith(("README", "command-line"))])
+@pytest.mark.parametrize(
+    "session", [b for b in blocks("console") if b.id.startswith(("README", "command-line"))]
+)
 def test_shown_output_is_real(machine, session):
     """The fake replays the H100 that the output came from, but for what identifies the card."""
     host = machine(gpu(context_bytes=85017493504 - 84465090560), env={"COLUMNS": "110"})
@@ -59,6 +70,10 @@ def test_shown_output_is_real(machine, session):
 
 
 def test_links_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    links = [
+        (page, link)
+        for page in PAGES
+        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    ]
     assert [link for page, link in links if not (page.parent / link).exists()] == []
     assert {f"docs/{page.name}" for page in PAGES[1:]} <= {link for _, link in links}

@@ -89,6 +89,7 @@ def test_a_trial_that_could_do_harm_is_only_estimated(machine, keys, word):
     [
         ({"used": TOTAL - 100 * MIB}, "too full"),
         ({"neighbours": 1, "attributes": {"ComputeMode": 3}}, "compute mode"),
+        ({"attributes": {"ComputeMode": 2}}, "compute mode"),
     ],
 )
 @pytest.mark.parametrize("nvml", [True, False])

@@ -148,9 +148,7 @@ def _mismatch(survey: Survey) -> Finding | None:
     unexplained = survey.code == facts.UNKNOWN or (survey.code == facts.NO_DEVICE and not masked)
     if not said_so and not (differ and unexplained):
         return None
-    message = (
-        f"The two halves of the driver differ: {_releases(survey)}. CUDA loaded {_origin(survey)}."
-    )
+    message = f"The two halves of the driver do not fit: {_releases(survey)}. CUDA loaded {_origin(survey)}."
     fix = REBOOT
     if (survey.start.chosen_by or ("",))[0].startswith("LD_"):
         fix = f"{_removal(survey)} If that is the installed driver: {REBOOT}"

@@ -62,7 +62,9 @@ def _failed(survey: Survey, probe: Probe, failure: Failure) -> tuple[str, str, s
         return "gpu.wrong_result", f"is faulty: {failure.message}", fix
     if failure.code in (facts.NO_KERNEL_IMAGE, facts.PTX_TOO_NEW):
         return "gpu.our_build", f"could not be tested: {failure.message}", OUR_BUILD
-    if failure.code == facts.UNAVAILABLE and _compute_mode(probe.properties) == "prohibited":
+    # NVIDIA documents "unknown error" for this mode, and its runtime "unavailable".
+    refused = failure.code in (facts.UNAVAILABLE, facts.UNKNOWN)
+    if refused and _compute_mode(probe.properties) == "prohibited":
         fix = f"Run `sudo nvidia-smi -i {probe.uuid or 'GPU'} -c DEFAULT`."
         return "gpu.prohibited", "admits no process: its compute mode is 'prohibited'", fix
     fix = KERNEL_LOG

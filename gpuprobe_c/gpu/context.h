@@ -29,5 +29,5 @@ bool gp_context_require(gp_context *context, gp_error *error);
 bool gp_context_leave(gp_context *context, gp_error *error);
 
 /* Waits for the context that the process has on this device, if any, and gives CUDA's code if a
- * kernel has faulted in it for good. Otherwise 0. */
+ * fault has poisoned it. Otherwise 0. */
 int gp_context_fault(int index);

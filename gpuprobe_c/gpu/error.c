@@ -19,11 +19,16 @@ const char *gp_error_text(int code) {
 }
 
 bool gp_error_is_sticky(int code) {
-    enum { CONTAINED = 226, TENSOR_MEMORY_LEAK = 721 }; /* newer than some of our toolkits */
-    return code == cudaErrorECCUncorrectable || code == CONTAINED ||
-           code == cudaErrorIllegalAddress || code == cudaErrorLaunchTimeout ||
-           code == cudaErrorAssert || code == TENSOR_MEMORY_LEAK ||
-           (code >= cudaErrorHardwareStackError && code <= cudaErrorLaunchFailure);
+    /* Those of which CUDA's header says that the process must be relaunched, and uncorrectable ECC.
+     * Numbers, since older toolkits lack some of the names. */
+    static const int codes[] = {214, 226, 700, 702, 710, 714, 715,
+                                716, 717, 718, 719, 721, 810, 911};
+    for (size_t i = 0; i < sizeof codes / sizeof *codes; i++) {
+        if (codes[i] == code) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool gp_keep_going(const gp_monitor *monitor, double done, gp_error *error) {

@@ -97,12 +97,22 @@ static void measure(const gp_max_alloc_request *request, const gp_monitor *monit
     gp_tester_close(&tester, error);
 }
 
+static bool is_prohibited(int index) {
+    gp_error ignored = GP_NO_ERROR(index);
+    int mode = cudaComputeModeDefault;
+    return GP_CUDA(&ignored, cudaDeviceGetAttribute, &mode, cudaDevAttrComputeMode, index) &&
+           mode == cudaComputeModeProhibited;
+}
+
 /* A GPU with no room for us is an answer, not a failure. */
-static void accept_refusal(const char *uuid, gp_max_alloc_result *result, gp_error *error) {
-    if (error->code == cudaErrorMemoryAllocation || error->code == cudaErrorDevicesUnavailable) {
+static void accept_refusal(const gp_max_alloc_request *request, gp_max_alloc_result *result,
+                           gp_error *error) {
+    /* The driver documents "unknown error" for a GPU whose compute mode is prohibited. */
+    if (error->code == cudaErrorMemoryAllocation || error->code == cudaErrorDevicesUnavailable ||
+        (error->code == cudaErrorUnknown && is_prohibited(request->index))) {
         *result = (gp_max_alloc_result){
             .outcome = error->code == cudaErrorMemoryAllocation ? GP_ALLOC_FULL : GP_ALLOC_TAKEN,
-            .free_before = gp_nvml_free_memory(uuid),
+            .free_before = gp_nvml_free_memory(request->uuid),
             .free_during = GP_UNKNOWN,
         };
         error->code = 0;
@@ -119,7 +129,7 @@ bool gp_max_alloc(const gp_max_alloc_request *request, const gp_monitor *monitor
     if (gp_context_enter(&context, request->index, error)) {
         result->outcome = choose_method(request, context.kind != GP_CONTEXT_NONE);
         if (!gp_context_require(&context, error)) {
-            accept_refusal(request->uuid, result, error);
+            accept_refusal(request, result, error);
         } else if (result->outcome == GP_ALLOC_MEASURED) {
             measure(request, monitor, result, error);
         } else {

@@ -12,7 +12,8 @@ enum {
 static bool run(const gp_tester *tester, const char *kernel, const gp_pattern *pattern,
                 gp_word first, gp_word end, gp_error *error) {
     const gp_program *program = &tester->program;
-    gp_pattern_tally *tally = tester->tally;
+    gp_pattern_tally *tally =
+        tester->tally; /* with unified addressing, valid on the GPU as it is */
     void *memory = pattern->memory;
     gp_word seed = pattern->seed;
     gp_word flip = pattern->inverted ? ~0ULL : 0;

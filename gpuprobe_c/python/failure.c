@@ -19,10 +19,10 @@ PyObject *gp_raise(PyObject *module, const gp_error *error) {
     }
     bool forked = error->code == GP_FORKED;
     int code = forked ? INITIALIZATION_ERROR : error->code;
-    PyObject *exception =
-        PyObject_CallFunction(bound(module, GP_CUDA_ERROR_MAKER), "isssNO", code,
-                              gp_error_name(code), gp_error_text(code), error->call,
-                              gp_number_or_none(error->device), forked ? Py_True : Py_False);
+    PyObject *exception = PyObject_CallFunction(
+        bound(module, GP_CUDA_ERROR_MAKER), "isssNOO", code, gp_error_name(code),
+        gp_error_text(code), error->call, gp_number_or_none(error->device),
+        forked ? Py_True : Py_False, gp_error_is_sticky(code) ? Py_True : Py_False);
     if (exception) {
         PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
         Py_DECREF(exception);

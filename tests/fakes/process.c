@@ -8,7 +8,7 @@
 
 enum { PAGE = 2 << 20, MAX_BLOCKS = 1024, STACK_DEPTH = 16 };
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, UNAVAILABLE = 46 };
-enum { NO_DEVICE = 100, INVALID_DEVICE = 101 };
+enum { NO_DEVICE = 100, INVALID_DEVICE = 101, UNKNOWN = 999 };
 enum { COMPUTE_MODE = 20, MODE_PROHIBITED = 2, MODE_EXCLUSIVE = 3 };
 
 static pid_t starter;
@@ -129,8 +129,9 @@ int fake_open_context(fake_context *context, int index) {
         fake_unlock();
         return result;
     }
-    if (mode == MODE_PROHIBITED ||
-        (mode == MODE_EXCLUSIVE && fake_number(0, "gpu%d.neighbours", gpu))) {
+    if (mode == MODE_PROHIBITED) {
+        result = UNKNOWN;
+    } else if (mode == MODE_EXCLUSIVE && fake_number(0, "gpu%d.neighbours", gpu)) {
         result = UNAVAILABLE;
     } else if (fake_free_memory(gpu) < context_bytes(gpu)) {
         result = OUT_OF_MEMORY;

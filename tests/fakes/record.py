@@ -13,4 +13,12 @@ answers = {
     for name, attribute in runtime.cudaDeviceAttr.__members__.items()
 }
 attributes = {name: value for name, (code, value) in answers.items() if not code}
-print(json.dumps({"name": properties.name.decode(), "memory": properties.totalGlobalMem, "attributes": attributes}))
+print(
+    json.dumps(
+        {
+            "name": properties.name.decode(),
+            "memory": properties.totalGlobalMem,
+            "attributes": attributes,
+        }
+    )
+)

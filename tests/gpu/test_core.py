@@ -232,3 +232,27 @@ def test_hidden_gpus(host):
     with pytest.raises(gpuprobe.NoDeviceError, match="CUDA_VISIBLE_DEVICES"):
         hidden.call("max_alloc")
     assert hidden.json("info")["devices"] == []
+
+
+def test_contexts_of_other_libraries(host, needs):
+    needs("cuda.bindings")
+
+    def probe():
+        from cuda.bindings import driver, runtime
+
+        runtime.cudaSetDevice(0)
+        sizes = [gpuprobe.max_alloc(verify=True)]
+        runtime.cudaDeviceReset()
+        sizes.append(gpuprobe.max_alloc(verify=True))
+        assert driver.cuDevicePrimaryCtxGetState(0)[2] == 0
+        own = driver.cuCtxCreate(None, 0, 0)[1]
+        sizes.append(gpuprobe.max_alloc(verify=True))
+        assert (gpuprobe.memory_info().source, int(driver.cuCtxGetCurrent()[1])) == (
+            "cuda",
+            int(own),
+        )
+        return sizes
+
+    sizes = host.run(probe)
+    assert all(size.verified for size in sizes)
+    assert max(sizes) - min(sizes) <= 4 * MIB

@@ -76,6 +76,7 @@ for slabs in (1, 3, 7):
 assert _core.test_memory(0, 3000001, False, None)["bad_words"] == 0
 assert _core.test_link(0, 0, False)["bad_bits"] == 0
 assert _core.smoke_test(0)
+assert _core.bench_device(0, None)["read"] and _core.bench_link(0, 0)
 """
     command = [
         "compute-sanitizer",

@@ -2,9 +2,11 @@
 
 import ctypes
 import os
+import re
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -54,14 +56,38 @@ def test_the_wheel_registers_the_plugin(host):
 @pytest.mark.skipif(not (TOOLKIT / "bin/nvcc").exists(), reason="needs a CUDA toolkit")
 def test_an_installed_toolkit_builds_it_offline(host):
     source, python = host.folder / "source", host.folder / "venv/bin/python"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.so", "*.egg-info"))
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", host.folder / "venv"], check=True)
+    shutil.copytree(
+        ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.so", "*.egg-info")
+    )
+    subprocess.run(
+        [sys.executable, "-m", "venv", "--without-pip", host.folder / "venv"], check=True
+    )
     pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet"]
     env = host.with_env(CUDA_HOME=str(TOOLKIT), PYTHONPATH=None).env
     subprocess.run([*pip, "setuptools>=77"], check=True, env=env)
-    subprocess.run([*pip, "--no-index", "--no-deps", "--no-build-isolation", source], check=True, env=env)
+    subprocess.run(
+        [*pip, "--no-index", "--no-deps", "--no-build-isolation", source], check=True, env=env
+    )
     code = "import gpuprobe._core as core; print(core.versions()['runtime'], core.__file__)"
-    version, path = subprocess.check_output([python, "-c", code], env=env, cwd=host.folder, text=True).split()
+    version, path = subprocess.check_output(
+        [python, "-c", code], env=env, cwd=host.folder, text=True
+    ).split()
     header = next(TOOLKIT.glob("include/cuda_runtime_api.h")).read_text(errors="replace")
     assert path.startswith(str(host.folder / "venv"))
     assert f"#defineCUDART_VERSION{version}" in header.replace(" ", "")
+
+
+def test_sticky_errors_are_those_of_the_header():
+    header = metadata.distribution("nvidia-cuda-runtime").locate_file(
+        "nvidia/cu13/include/driver_types.h"
+    )
+    entries = re.findall(
+        r"/\*\*((?:(?!/\*\*).)*?)\*/\s*cudaError\w+\s*=\s*(\d+)",
+        header.read_text(errors="replace"),
+        re.S,
+    )
+    documented = {int(code) for text, code in entries if "relaunched" in text}
+    ours = re.search(r"codes\[\] = \{(.*?)\}", (ROOT / "gpuprobe_c/gpu/error.c").read_text(), re.S)[
+        1
+    ]
+    assert set(map(int, ours.split(","))) == documented | {214}
