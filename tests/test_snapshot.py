@@ -191,3 +191,14 @@ def test_the_mpirun_recipe(machine):
     ]
     assert host.cli("compare", "snapshots", "--expect", 3).returncode == 0
     assert host.cli("compare", "snapshots", "--expect", 4).returncode == 4
+
+
+def test_whole_numbers_may_have_a_point_but_a_verdict_is_never_guessed(tmp_path):
+    (path := tmp_path / "saved.json").write_text(
+        json.dumps(json.loads(FORMAT_1.read_text(), parse_int=float))
+    )
+    assert str(load_snapshot(path)) == str(load_snapshot(FORMAT_1))
+    assert load_snapshot(path) == load_snapshot(FORMAT_1)
+    path.write_text(FORMAT_1.read_text().replace('"verdict": "warn"', '"verdict": "Fail"'))
+    with pytest.raises(FormatError, match=r"health\.findings\.verdict"):
+        load_snapshot(path)

@@ -21,7 +21,7 @@ def _document(data: bytes) -> dict[str, object]:
         document = json.loads(data)  # which knows byte order marks, UTF-16 and UTF-32
     except (ValueError, RecursionError) as error:
         raise FormatError(f"is not a snapshot, or is damaged or cut short: {error}") from None
-    if not isinstance(document, dict) or type(document.get("format_version")) is not int:
+    if not isinstance(document, dict) or type(document.get("format_version")) not in (int, float):
         raise FormatError("is not a snapshot: it has no format_version")
     return document
 

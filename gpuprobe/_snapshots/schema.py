@@ -12,7 +12,12 @@ from gpuprobe._result import FrozenDict, Result, freeze
 Reader = Callable[[Any], Any]
 
 # What the results' modules import for the type checker alone.
-_NAMES = {"Any": Any, "Literal": Literal, "Mapping": Mapping, "Verdict": str}
+_NAMES = {
+    "Any": Any,
+    "Literal": Literal,
+    "Mapping": Mapping,
+    "Verdict": Literal["pass", "warn", "fail", "skip"],
+}
 _SCALARS: dict[object, set[type]] = {
     int: {int},
     float: {int, float},
@@ -29,8 +34,6 @@ class MismatchError(Exception):
 
 def _plain_types(hint: object) -> set[type] | None:
     """The JSON types of a hint that has no parts."""
-    if get_origin(hint) is Literal:  # a later release may add values
-        return {str}
     if hint in _SCALARS:
         return _SCALARS[hint]
     options = [_plain_types(option) for option in _options(hint)]
@@ -38,15 +41,26 @@ def _plain_types(hint: object) -> set[type] | None:
 
 
 def _options(hint: object) -> tuple[object, ...]:
-    return get_args(hint) if get_origin(hint) not in (None, tuple, Mapping) else ()
+    return get_args(hint) if get_origin(hint) not in (None, tuple, Mapping, Literal) else ()
 
 
 def _scalar(types: set[type]) -> Reader:
     def read(value: Any) -> Any:
         kind = type(value)
-        if kind not in types or (
-            (kind is int or kind is float) and not -_LARGEST < value < _LARGEST
-        ):
+        if (kind is int or kind is float) and not -_LARGEST < value < _LARGEST:
+            raise MismatchError
+        if kind not in types:
+            if kind is float and int in types and value.is_integer():  # as some JSON tools write it
+                return int(value)
+            raise MismatchError
+        return value
+
+    return read
+
+
+def _choice(values: tuple[object, ...]) -> Reader:
+    def read(value: Any) -> Any:
+        if value not in values:
             raise MismatchError
         return value
 
@@ -64,13 +78,17 @@ def _sequence(parts: tuple[object, ...]) -> Reader:
     return read
 
 
-def _mapping(item: object) -> Reader:
+def _mapping(item: Any) -> Reader:
     types = _plain_types(item)
 
     def read(value: Any) -> object:
-        if type(value) is not dict or (types and not types.issuperset(map(type, value.values()))):
+        if type(value) is not dict:
             raise MismatchError
-        return FrozenDict(value) if types else freeze(value)
+        if not types:
+            return freeze(value)
+        if types.issuperset(map(type, value.values())):  # the usual case, and much the faster
+            return FrozenDict(value)
+        return FrozenDict(zip(value, map(reader(item), value.values()), strict=True))
 
     return read
 
@@ -109,6 +127,8 @@ def reader(hint: Any) -> Reader:
     if options := _options(hint):
         read = reader(options[0])  # the other is None
         return lambda value: None if value is None else read(value)
+    if get_origin(hint) is Literal:
+        return _choice(get_args(hint))
     if get_origin(hint) is tuple:
         return _sequence(get_args(hint))
     if get_origin(hint) is Mapping:

@@ -39,7 +39,7 @@ class Measurement(Result):
     _brief = ("name", "device", "peer", "median", "unit")
 
     def _shown(self, value: float | None) -> str | None:
-        return scaled(value, *_SCALES.get(self.unit, (1, self.unit)), digits=1)
+        return scaled(value, *_SCALES[self.unit], digits=1)
 
     def _row(self) -> list[Cell]:
         share = self.median / self.peak if self.peak else None
@@ -60,7 +60,7 @@ class Benchmark(Result):
     """The measurements of one run."""
 
     results: tuple[Measurement, ...]
-    devices: tuple[Mapping[str, Any], ...]
+    devices: tuple[Mapping[str, int | str | None], ...]
     """The index, name and uuid of each GPU."""
     notes: tuple[str, ...]
     """What was not measured, and why."""
@@ -74,7 +74,7 @@ class Benchmark(Result):
         return f"Benchmark({len(self.results)} results on GPUs {[gpu['index'] for gpu in self.devices]})"
 
     def _matrix(self) -> list[Block]:
-        rates = {
+        rates: dict[object, float] = {
             (item.device, item.peer): item.median for item in self.results if item.peer is not None
         }
         if not rates:
