@@ -1,7 +1,9 @@
 """compare() on generated clusters, and what the pytest plugin costs unused. Needs no GPU."""
 
+import subprocess
 import sys
 import tempfile
+import venv
 from pathlib import Path
 
 import gpuprobe
@@ -11,6 +13,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 import fleet
 
+ROOT = Path(__file__).parent.parent
 JUST_PARSE = (
     "import json, pathlib\nfor p in pathlib.Path({!r}).iterdir(): json.loads(p.read_bytes())"
 )
@@ -37,18 +40,17 @@ def clusters() -> None:
 def idle_plugin() -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "test_it.py").write_text("def test_it(): pass")
-        run = [
-            "env",
-            "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1",
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            folder,
-        ]
-        times = processes(
-            {"without": [*run, "-p", "no:gpuprobe"], "with": [*run, "-p", "gpuprobe._plugin"]}, 41
-        )
+        commands = {}
+        # Two environments, since part of the cost is pytest's reading of the installed files.
+        for name, packages in {"without": [], "with": [ROOT]}.items():
+            home = Path(folder, f".{name}")
+            venv.create(home, with_pip=True)
+            subprocess.run(
+                [home / "bin/pip", "install", "--quiet", "pytest", *packages], check=True
+            )
+            clean = ["env", "-u", "PYTHONPATH", "-u", "PYTHONDONTWRITEBYTECODE"]
+            commands[name] = [*clean, f"{home}/bin/pytest", "-q", folder]
+        times = processes(commands, 101)
     report(
         "pytest on one test, and the unused plugin",
         {k: v[0] for k, v in times.items()},

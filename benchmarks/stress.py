@@ -48,7 +48,6 @@ def whole_commands() -> None:
 
 
 def bandwidths() -> None:
-    ours = {item.name: item for item in gpuprobe.bench(progress=False).results}
     source = torch.rand(1 << 29, device="cuda")
     target, pinned = torch.empty_like(source), torch.rand(1 << 26).pin_memory()
     part = target[: len(pinned)]
@@ -59,10 +58,18 @@ def bandwidths() -> None:
         "host_to_device": (pinned.nbytes, lambda: part.copy_(pinned, non_blocking=True)),
         "device_to_host": (pinned.nbytes, lambda: pinned.copy_(part, non_blocking=True)),
     }
-    for name, (size, work) in transfers.items():
-        rates = {"PyTorch": size / gpu_seconds(work), "gpuprobe": ours[name].median}
-        peak = {"peak": ours[name].peak} if ours[name].peak else {}
-        report(name, rates | peak, "GB/s", 1e-9, "PyTorch")
+    # The link to the host is shared and noisy, so the two take turns.
+    ours, theirs = [], []
+    for _ in range(9):
+        ours.append({item.name: item for item in gpuprobe.bench(progress=False).results})
+        theirs.append({name: size / gpu_seconds(work) for name, (size, work) in transfers.items()})
+    for name in transfers:
+        rates = {
+            "PyTorch": statistics.median(run[name] for run in theirs),
+            "gpuprobe": statistics.median(run[name].median for run in ours),
+            **({"peak": peak} if (peak := ours[0][name].peak) else {}),
+        }
+        report(name, rates, "GB/s", 1e-9, "PyTorch")
 
 
 def life() -> None:

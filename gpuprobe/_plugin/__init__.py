@@ -153,7 +153,7 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
-    return (len(_run(config).inventory.gpus) or None) if _per_worker(config) else None
+    return (len(_run(config).inventory().gpus) or None) if _per_worker(config) else None
 
 
 @pytest.hookimpl(optionalhook=True)

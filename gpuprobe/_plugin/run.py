@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Generator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import pytest
@@ -38,21 +37,23 @@ class GpuRun:
         self.poisoned_by: str | None = None
         self.remarks: list[str] = []
         self.announced = False
+        self.found: Inventory | None = None
 
-    @cached_property
     def inventory(self) -> Inventory:
-        return Inventory(self.shared_file, self.own_uuid)
+        """Not a property: pytest 7 reads every attribute of a plugin."""
+        self.found = self.found or Inventory(self.shared_file, self.own_uuid)
+        return self.found
 
     def insist_on_a_gpu(self) -> None:
-        if not self.inventory.gpus:
+        if not self.inventory().gpus:
             self.forget()
             pytest.exit(
-                f"a GPU is required, and none works. {self.inventory.cause}",
+                f"a GPU is required, and none works. {self.inventory().cause}",
                 pytest.ExitCode.TESTS_FAILED,
             )
 
     def deal_out(self, specs: Sequence[Any]) -> None:
-        gpus = self.inventory.gpus
+        gpus = self.inventory().gpus
         for number, spec in enumerate(specs if gpus else ()):
             spec.env["CUDA_VISIBLE_DEVICES"] = gpus[number % len(gpus)][0].uuid
         if 0 < len(gpus) < len(specs):
@@ -69,7 +70,7 @@ class GpuRun:
 
     def admit(self, item: pytest.Item, marks: list[pytest.Mark]) -> Sequence[DeviceProperties]:
         """The test's GPUs. If it cannot have them, it is skipped or fails here."""
-        fit, reason = self.inventory.meeting(_needs(item, marks))
+        fit, reason = self.inventory().meeting(_needs(item, marks))
         if self.poisoned_by:
             reason = f"not run: the CUDA context was poisoned by {self.poisoned_by}"
         elif reason and self.required == "all":
@@ -87,7 +88,7 @@ class GpuRun:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         # Now, before any test has changed the environment or taken memory.
         if self.items and not session.config.option.collectonly:
-            _ = self.inventory
+            self.inventory()
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if item in self.items:
@@ -110,10 +111,10 @@ class GpuRun:
 
     def announcement(self) -> list[str]:
         """Once, as early as the GPUs are known."""
-        if self.announced or "inventory" not in vars(self):
+        if self.announced or not self.found:
             return []
         self.announced = True
-        return [self.inventory.describe()]
+        return [self.inventory().describe()]
 
     def pytest_report_header(self) -> list[str]:
         return self.announcement()
@@ -127,7 +128,7 @@ class GpuRun:
 
     def finish(self, config: pytest.Config) -> None:
         """In the controlling process, after any process has probed."""
-        properties = self.inventory.properties()
+        properties = self.inventory().properties()
         self.forget()
         for plugin in config.pluginmanager.get_plugins():
             if (
