@@ -27,6 +27,7 @@ IN_PROCESS = [
     ("memory_info", CONTEXT, "g.memory_info()"),
     ("memory_info", "inside.change('fail.nvmlInit_v2', 9)", "g.memory_info()"),
     ("max_alloc", "", "g.max_alloc(verify=True)"),
+    ("max_alloc", "inside.make_own_context(0)", "g.max_alloc()"),
     ("max_alloc", CONTEXT, "g.max_alloc(verify=True)"),
     ("max_alloc", "inside.change('gpu0.neighbours', 1)", "g.max_alloc()"),
     ("status", "", "g.status()"),
@@ -59,8 +60,8 @@ RELEASES = {
     "cuDevicePrimaryCtxRelease_v2": {"reference"},
     "cuThreadExchangeStreamCaptureMode": {"capture_mode"},
 }
-# Failing is one of the answers of the first; the others only give a version to print.
-QUESTIONS = {"cuCtxGetDevice", "cudaDriverGetVersion"}
+# Failing is one of the answers of the first two; the last only gives a version to print.
+QUESTIONS = {"cuMemGetInfo_v2", "cuCtxGetDevice", "cudaDriverGetVersion"}
 # The fakes' own points of failure, and the calls through which they show.
 INNER = {"cuInit": {"cudaGetDeviceCount"}, "context": {"cuCtxCreate_v2", "cudaSetDevice"}}
 

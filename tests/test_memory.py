@@ -128,6 +128,27 @@ def test_the_process_is_left_as_found(machine, nvml, current):
     assert machine(small_gpu(), small_gpu(), nvml=nvml).run(probe, current) == (True, current or 0)
 
 
+@pytest.mark.parametrize(
+    ("setup", "source"),
+    [
+        ("inside.set_device(0); inside.reset_device()", "nvml"),
+        ("inside.make_own_context(0)", "cuda"),
+    ],
+)
+def test_a_context_that_was_reset_stays_dead_and_the_callers_own_is_used(machine, setup, source):
+    def probe(setup):
+        exec(setup)
+        before = inside.held()
+        found = (
+            gpuprobe.memory_info().source,
+            int(gpuprobe.max_alloc()),
+            gpuprobe._core.context_fault(),
+        )
+        return *found, inside.held() == before
+
+    assert machine(small_gpu()).run(probe, setup) == (source, 58 * MIB, None, True)
+
+
 def test_memory_info_sources(machine):
     def with_context():
         inside.set_device(0)

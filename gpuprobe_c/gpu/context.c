@@ -1,11 +1,18 @@
 #include "gpu/context.h"
 
-enum { CAPTURE_MODE_RELAXED = 2 };
+enum { CAPTURE_MODE_RELAXED = 2, INVALID_CONTEXT = 201, CONTEXT_IS_DESTROYED = 709 };
 
+/* After cudaDeviceReset the primary context is still current and still names its device, and a
+ * call to the runtime would bring it back to life. Asking the driver for its memory does not. */
 static bool thread_is_on(int device) {
-    gp_error no_context = GP_NO_ERROR(-1);
+    gp_error answer = GP_NO_ERROR(-1);
     int current = -1;
-    return GP_DRIVER(&no_context, cuCtxGetDevice, &current) && current == device;
+    size_t bytes[2];
+    if (!GP_DRIVER(&answer, cuCtxGetDevice, &current) || current != device) {
+        return false;
+    }
+    GP_DRIVER(&answer, cuMemGetInfo_v2, &bytes[0], &bytes[1]);
+    return answer.code != CONTEXT_IS_DESTROYED && answer.code != INVALID_CONTEXT;
 }
 
 static bool borrow_primary(gp_context *context, gp_error *error) {
@@ -30,8 +37,7 @@ bool gp_context_enter(gp_context *context, int index, gp_error *error) {
     if (active) {
         return borrow_primary(context, error);
     }
-    /* A context of the caller's own making, as PyCUDA has. A primary context that was reset stays
-     * current too, but the driver no longer names its device. */
+    /* A context of the caller's own making, as PyCUDA has. */
     if (thread_is_on(context->device)) {
         context->kind = GP_CONTEXT_CURRENT;
     }

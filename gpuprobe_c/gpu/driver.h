@@ -23,6 +23,7 @@ typedef struct CUctx_st *gp_cu_context;
     X(cuCtxPushCurrent_v2, (gp_cu_context context))                                                \
     X(cuCtxPopCurrent_v2, (gp_cu_context * context))                                               \
     X(cuCtxGetDevice, (int *device))                                                               \
+    X(cuMemGetInfo_v2, (size_t *free, size_t *total))                                              \
     X(cuCtxSynchronize, (void))                                                                    \
     X(cuThreadExchangeStreamCaptureMode, (int *mode))
 

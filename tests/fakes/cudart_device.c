@@ -45,7 +45,8 @@ static int use_primary(int device) {
 
 int fake_runtime_context(void) {
     RETURN_IF(fake_runtime_start());
-    return fake_current() ? 0 : use_primary(0);
+    const fake_context *current = fake_current();
+    return current && current->alive ? 0 : use_primary(current ? current->index : 0);
 }
 
 cudaError_t cudaDriverGetVersion(int *driverVersion) {
@@ -71,6 +72,13 @@ cudaError_t cudaGetDevice(int *device) {
 cudaError_t cudaSetDevice(int device) {
     DEVICE_CALL(device);
     return use_primary(device);
+}
+
+/* For tests that play another library. The product must never call it. */
+cudaError_t cudaDeviceReset(void) {
+    CONTEXT_CALL();
+    fake_close_context(fake_current());
+    return cudaSuccess;
 }
 
 static cudaError_t describe(struct cudaDeviceProp *prop, int gpu) {

@@ -40,6 +40,17 @@ def set_device(index):
     assert _fake.cudaSetDevice(index) == 0
 
 
+def reset_device():
+    assert _fake.cudaDeviceReset() == 0
+
+
+def make_own_context(index):
+    """One that is not the primary context, as PyCUDA would."""
+    driver = ctypes.CDLL("libcuda.so.1")
+    assert _fake.fake_runtime_start() == 0
+    assert driver.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, index) == 0
+
+
 def allocate(size):
     """The address, or None."""
     memory = ctypes.c_void_p()

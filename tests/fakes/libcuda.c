@@ -124,8 +124,18 @@ static CUresult current_state(void) {
 
 CUresult cuCtxGetDevice(CUdevice *device) {
     DRIVER_CALL(-1);
+    if (!fake_current()) {
+        return CUDA_ERROR_INVALID_CONTEXT;
+    }
+    *device = fake_current()->index; /* even if it has been reset, as on an H100 */
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo_v2(size_t *free, size_t *total) {
+    DRIVER_CALL(-1);
     if (current_state() == CUDA_SUCCESS) {
-        *device = fake_current()->index;
+        *free = (size_t)fake_free_memory(fake_current()->gpu);
+        *total = (size_t)fake_number(0, "gpu%d.memory", fake_current()->gpu);
     }
     return current_state();
 }

@@ -243,6 +243,7 @@ def test_contexts_of_other_libraries(host, needs):
         runtime.cudaSetDevice(0)
         sizes = [gpuprobe.max_alloc(verify=True)]
         runtime.cudaDeviceReset()
+        assert driver.cuDevicePrimaryCtxGetState(0)[2] == 0
         sizes.append(gpuprobe.max_alloc(verify=True))
         assert driver.cuDevicePrimaryCtxGetState(0)[2] == 0
         own = driver.cuCtxCreate(None, 0, 0)[1]
