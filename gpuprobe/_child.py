@@ -149,7 +149,8 @@ class _Child:
         code = self.process.returncode
         if expired:
             self.job.timed_out = True
-            cause = f"no answer within {round(timeout, 1):g} s: the driver or a GPU may be hung"
+            seconds = float(f"{timeout:.2g}")
+            cause = f"no answer within {seconds:g} s: the driver or a GPU may be hung"
         else:
             how = signal.strsignal(-code) if code and code < 0 else f"exit code {code}"
             last = self.complaints.decode(errors="replace").strip().rpartition("\n")[2]

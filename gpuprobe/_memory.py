@@ -94,9 +94,9 @@ def max_alloc(
     """The largest single cudaMalloc that succeeds just now and leaves `reserve` bytes free.
 
     For as long as one such allocation takes, this holds all other free memory, so an allocation in
-    another thread can fail meanwhile. `verify` writes a pattern over the block and reads it back; a mismatch
-    raises Error. On a GPU that another process computes on, and on an integrated GPU, the result is
-    an estimate unless `force` is given.
+    another thread can fail meanwhile. `verify` writes a pattern over the block and reads it back;
+    a mismatch raises Error. On a GPU that another process computes on, and on an integrated GPU,
+    the result is an estimate unless `force` is given.
     """
     reserve = _core.as_size(reserve, "reserve")
     gpu = live_device(device)

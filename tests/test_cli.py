@@ -47,6 +47,12 @@ def test_info_all_has_every_attribute(machine):
     assert {(name, str(value)) for name, value in RECORDINGS["h100"]["attributes"].items()} <= lines
 
 
+def test_info_all_shows_peer_access(machine):
+    host = machine(gpu(), gpu(), gpu(no_peers=1))
+    assert host.json("--all")["peer_access"] == [[0, 1], [1, 0]]
+    assert "From GPU 2  to none" in host.cli("--all").stdout
+
+
 def test_info_json_is_the_api(machine):
     host = machine(gpu(), gpu("h200"))
     assert host.json("info")["devices"] == host.call("devices").to_dict()["devices"]

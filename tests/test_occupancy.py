@@ -196,6 +196,7 @@ def test_unknown_rules_are_not_guessed(machine):
         ("block_size", (8, None), TypeError),
         ("block_size", "256", TypeError),
         ("max_block_size", 0, ValueError),
+        ("name", 5, TypeError),
         ("barriers", 17, ValueError),
         ("elements", -1, ValueError),
         ("elements", 2**70, ValueError),

@@ -134,6 +134,7 @@ def interface(host):
     )
     host.cli("snapshot", "-o", "s.json")
     arguments = {
+        "info": ["--all"],
         "inspect": ["k.log"],
         "compare": ["s.json"],
         "snapshot": ["--bench"],

@@ -53,7 +53,7 @@ def test_info_prints_a_snapshot_as_the_live_machine(machine, flags):
     if flags == ["--json"]:
         assert within(json.loads(live), json.loads(saved))
     else:
-        assert saved.endswith(live)
+        assert saved.endswith(live[live.index("GPU 1: " if "--device" in flags else "GPU 0: ") :])
 
 
 @pytest.mark.parametrize(

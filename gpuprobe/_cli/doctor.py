@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from gpuprobe._cli.output import ANSWER_IS_NO, DONE, Answer, answer_with
+from gpuprobe._cli.output import Answer, answer_with_report
 from gpuprobe._diagnosis.doctor import doctor
 
 
@@ -19,5 +19,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Answer:
-    report = doctor(timeout=options.timeout)
-    return answer_with(report, DONE if report.ok else ANSWER_IS_NO)
+    return answer_with_report(doctor(timeout=options.timeout))

@@ -12,7 +12,7 @@ from gpuprobe._properties import DeviceProperties
 from gpuprobe._properties_view import in_full, summary
 from gpuprobe._units import labelled, listed
 from gpuprobe._versions import versions
-from gpuprobe._view import Block, Heading, Note, Styled
+from gpuprobe._view import Block, Fields, Heading, Note, Styled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -115,4 +115,12 @@ def run(options: argparse.Namespace) -> Answer:
         asked = [_selector.parse(part) for part in options.device.split(",")]
         gpus = [item if isinstance(item, DeviceProperties) else select(item) for item in asked]
     software = versions() if any(gpu.source == "cuda" for gpu in gpus) else None
-    return Answer({"devices": gpus, "versions": software}, _describe(gpus, software, options.all))
+    data: dict[str, object] = {"devices": gpus, "versions": software}
+    view = _describe(gpus, software, options.all)
+    live = sorted({gpu.index for gpu in gpus if gpu.index is not None})
+    if options.all and len(live) > 1:
+        peers = {a: [b for b in live if _core.can_access_peer(a, b)] for a in live}
+        data["peer_access"] = [[a, b] for a in live for b in peers[a]]
+        rows = ((f"From GPU {a}", f"to {listed(*map(str, peers[a])) or 'none'}") for a in live)
+        view = [Heading("Peer access"), Fields(rows), *view]
+    return Answer(data, view)

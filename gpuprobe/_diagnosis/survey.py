@@ -33,7 +33,7 @@ _PERHAPS_ONE_GPU = (None, facts.NOT_INITIALIZED, facts.INVALID_DEVICE, facts.UNK
 
 def _run(jobs: Sequence[Job], seconds: float) -> None:
     try:
-        run_all(jobs, float(f"{max(seconds, 0):.2g}"))  # the number appears in messages
+        run_all(jobs, max(seconds, 0))
     except Error as error:  # no child could be started
         for job in jobs:
             job.error = error

@@ -57,8 +57,6 @@ def _named(kernels: Sequence[Kernel], name: str | None, label: str) -> Sequence[
         raise ValueError(f"{label} holds no kernel")
     chosen = kernels
     if name is not None:
-        if not isinstance(name, str):
-            raise TypeError(f"name must be text, not {type(name).__name__}")
         called = {n for n in {kernel.name for kernel in kernels} if naming.is_called(n, name)}
         chosen = [kernel for kernel in kernels if name in (kernel.name, kernel.mangled_name)]
         chosen = chosen or [kernel for kernel in kernels if kernel.name in called]

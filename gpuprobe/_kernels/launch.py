@@ -92,6 +92,8 @@ def kernel_config(
     register count it assumes 32. `device` may be a catalogue GPU or an architecture, which need no
     GPU. Raises LaunchError if the launch cannot run.
     """
+    if name is not None and not isinstance(name, str):
+        raise TypeError(f"name must be text, not {type(name).__name__}")
     if kernel is not None:
         from gpuprobe._kernels.configure import configure
 

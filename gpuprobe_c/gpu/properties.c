@@ -85,3 +85,10 @@ bool gp_read_properties(int index, gp_properties *properties, gp_error *error) {
     gp_device_derive(device);
     return true;
 }
+
+bool gp_can_access_peer(int from, int to, bool *possible, gp_error *error) {
+    int answer = 0;
+    bool ok = from == to || GP_CUDA(error, cudaDeviceCanAccessPeer, &answer, from, to);
+    *possible = answer != 0;
+    return ok;
+}

@@ -11,4 +11,7 @@ typedef struct {
     bool answered[GP_ATTRIBUTE_COUNT];
 } gp_properties;
 
+/* Whether `from` can reach the memory of `to` directly. */
+bool gp_can_access_peer(int from, int to, bool *possible, gp_error *error);
+
 bool gp_read_properties(int index, gp_properties *properties, gp_error *error);

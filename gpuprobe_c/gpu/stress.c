@@ -1,5 +1,7 @@
 #include "gpu/stress.h"
 
+#include "gpu/properties.h"
+
 #include <cuda_runtime_api.h>
 
 bool gp_use_device(int index, gp_error *error) {
@@ -10,10 +12,9 @@ bool gp_use_device(int index, gp_error *error) {
 }
 
 bool gp_connect(int from, int to, bool *direct, gp_error *error) {
-    int possible = 0;
+    bool possible = false;
     *direct = from == to;
-    if (!gp_use_device(from, error) ||
-        (from != to && !GP_CUDA(error, cudaDeviceCanAccessPeer, &possible, from, to))) {
+    if (!gp_use_device(from, error) || !gp_can_access_peer(from, to, &possible, error)) {
         return false;
     }
     if (!possible) {

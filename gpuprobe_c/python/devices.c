@@ -61,6 +61,19 @@ static PyObject *read_device(PyObject *module, PyObject *index) {
                      fields && gp_put(fields, "attributes", describe_attributes(&properties)));
 }
 
+static PyObject *can_access_peer(PyObject *module, PyObject *args) {
+    gp_error error = GP_NO_ERROR(-1);
+    int peer = 0;
+    bool possible = false;
+    if (!PyArg_ParseTuple(args, "ii", &error.device, &peer)) {
+        return NULL;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    bool ok = gp_can_access_peer(error.device, peer, &possible, &error);
+    PyEval_RestoreThread(thread);
+    return ok ? PyBool_FromLong(possible) : gp_raise(module, &error);
+}
+
 static PyObject *catalogue(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     PyObject *list = PyList_New(0);
     bool ok = list != NULL;
@@ -87,6 +100,8 @@ static PyObject *architectures(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
 
 PyMethodDef gp_device_methods[] = {
     {"read_device", read_device, METH_O, "read_device(index, /)\n--\n\nThe fields of a live GPU."},
+    {"can_access_peer", can_access_peer, METH_VARARGS,
+     "can_access_peer(index, peer, /)\n--\n\nWhether one GPU can reach another's memory."},
     {"catalogue", catalogue, METH_NOARGS,
      "catalogue()\n--\n\nThe model, aliases and fields of each built-in GPU."},
     {"architectures", architectures, METH_NOARGS,
