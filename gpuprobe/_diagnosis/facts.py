@@ -122,6 +122,11 @@ class Survey(Result):
         return self.start.versions
 
     @property
+    def driver(self) -> str | None:
+        """The release of the library that CUDA loaded, or else the one that NVML gives."""
+        return self.versions["driver"] or self.status.driver
+
+    @property
     def code(self) -> int | None:
         """The error with which CUDA refused to start."""
         return self.start.failure.code if self.start.failure else None

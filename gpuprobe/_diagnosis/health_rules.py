@@ -7,6 +7,7 @@ from gpuprobe._diagnosis.hardware_rules import KERNEL_LOG
 from gpuprobe._diagnosis.probe_rules import label
 from gpuprobe._diagnosis.start_rules import RESEAT, empty_mig_cards, is_dead, mig_fix
 from gpuprobe._monitor.mask import VARIABLE
+from gpuprobe._monitor.nvml_fields import narrows_link_when_idle
 from gpuprobe._report import Finding, finding
 from gpuprobe._units import labelled, plural
 
@@ -59,7 +60,7 @@ def _slowdowns(card: GpuStatus, name: str) -> Iterator[Finding]:
 def _link(card: GpuStatus, name: str) -> Iterator[Finding]:
     """The generation is left out: every GPU lowers it when idle, and consumer cards the width too."""
     width, most = card.pcie_width, card.max_pcie_width
-    saves_power = any(word in (card.name or "") for word in ("GeForce", "Laptop"))
+    saves_power = narrows_link_when_idle(card.name)
     if width and most and width < most and not (saves_power and not card.utilization_percent):
         message = f"{name} has a PCIe link of x{width}, where x{most} is possible."
         fix = "Reseat the card, and check its slot and riser."

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from contextlib import suppress
 
 from gpuprobe import __version__, _core
-from gpuprobe._child import Job, check_timeout, run_all
+from gpuprobe._child import Deadline, Job, run_all
 from gpuprobe._diagnosis import facts
 from gpuprobe._diagnosis.facts import Failure, Host, Probe, Start, Survey
 from gpuprobe._diagnosis.host import read_host
@@ -33,7 +32,7 @@ _PERHAPS_ONE_GPU = (None, facts.NOT_INITIALIZED, facts.INVALID_DEVICE, facts.UNK
 
 def _run(jobs: Sequence[Job], seconds: float) -> None:
     try:
-        run_all(jobs, max(seconds, 0))
+        run_all(jobs, seconds)
     except Error as error:  # no child could be started
         for job in jobs:
             job.error = error
@@ -132,11 +131,10 @@ def survey(timeout: float, root: str = "/", beside: Sequence[Job] = ()) -> Surve
 
     If CUDA starts, the jobs of `beside` run while the GPUs are tried.
     """
-    seconds = check_timeout(timeout)
-    deadline = time.monotonic() + seconds
+    deadline = Deadline(timeout)
     # Half the time, so that a hang here leaves the other half for the GPUs.
-    found = _first_look(read_host(root), root, seconds / 2)
-    left = deadline - time.monotonic()
+    found = _first_look(read_host(root), root, timeout / 2)
+    left = deadline.left()
     if found.start.failure is None:
         gpus = list(enumerate(found.start.uuids))
         return found._replace(probes=_try_each(found, gpus, left, beside))

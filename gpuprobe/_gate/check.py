@@ -30,7 +30,7 @@ def _driver_need(value: object) -> str:
 
 
 def _driver(found: Survey, wanted: str) -> Finding:
-    own = found.status.driver or found.versions["driver"]
+    own = found.status.driver or found.driver  # NVML first: a compat library is not the driver
     enough = own is not None and release_numbers(own) >= release_numbers(wanted)
     message = f"needs driver {wanted}, found {own or 'none whose release is known'}"
     return finding(

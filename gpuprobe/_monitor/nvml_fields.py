@@ -109,3 +109,8 @@ def gpu_fields(raw_gpus: list[dict[str, Any]]) -> list[dict[str, Any]]:
             card = cards[gpu["nvml_index"]]
             gpu.update(parent_uuid=card["uuid"], pci_bus_id=card["pci_bus_id"])
     return gpus
+
+
+def narrows_link_when_idle(name: str | None) -> bool:
+    """Whether a narrow PCIe link may be this card's way to save power."""
+    return any(word in (name or "") for word in ("GeForce", "Laptop"))

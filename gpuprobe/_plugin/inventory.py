@@ -33,7 +33,7 @@ def _probe() -> dict[str, Any]:
             if probe.properties and probe.state == "working"
         ],
         "cause": " ".join(map(one_line, troubles)),
-        "driver": found.versions["driver"] or found.status.driver,
+        "driver": found.driver,
         "cuda_driver": found.versions["cuda_driver"],
     }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gpuprobe._diagnosis.ids import BUSY
+from gpuprobe._monitor.nvml_fields import narrows_link_when_idle
 from gpuprobe._monitor.status import GpuStatus
 from gpuprobe._properties import DeviceProperties
 from gpuprobe._report import Finding
@@ -41,7 +42,7 @@ class Gpu:
             name: getattr(gpu, name)
             for name in ("multiprocessor_count", "ecc_enabled", "total_memory")
         }
-        if "GeForce" in gpu.name or "Laptop" in gpu.name:  # it narrows its link whenever it is idle
+        if narrows_link_when_idle(gpu.name):
             self.settings["pcie_width"] = None
 
 

@@ -94,7 +94,7 @@ def snapshot(*, bench: bool = False, timeout: float = 60) -> Snapshot:
             )
     versions = {
         **found.versions,
-        "driver": found.versions["driver"] or found.status.driver,
+        "driver": found.driver,
         "kernel": found.host.kernel,
     }
     return Snapshot(
