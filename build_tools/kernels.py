@@ -4,7 +4,7 @@ import ctypes
 import re
 from pathlib import Path
 
-OLDEST_TARGET = 50  # Maxwell
+TARGET_LINE = re.compile(r"^// Target: compute_(\d+)([af]?)$", re.MULTILINE)
 
 
 class Compiler:
@@ -26,18 +26,22 @@ class Compiler:
         self._call(getter, program, buffer)
         return buffer.value.decode()
 
-    def oldest_target(self) -> int:
+    def target_for(self, source: Path) -> str:
+        """Return the target that the file names, or else the oldest that this NVRTC still has."""
+        named = TARGET_LINE.search(source.read_text())
+        if not named:
+            raise SystemExit(f"gpuprobe: {source} needs a line such as '// Target: compute_50'")
         count = ctypes.c_int()
         self._call("nvrtcGetNumSupportedArchs", ctypes.byref(count))
-        targets = (ctypes.c_int * count.value)()
-        self._call("nvrtcGetSupportedArchs", targets)
-        return int(min(target for target in targets if target >= OLDEST_TARGET))
+        supported = (ctypes.c_int * count.value)()
+        self._call("nvrtcGetSupportedArchs", supported)
+        return f"compute_{max(int(named[1]), min(supported))}{named[2]}"
 
     def ptx(self, source: Path) -> str:
         program = ctypes.c_void_p()
         text, name = source.read_bytes(), source.name.encode()
         self._call("nvrtcCreateProgram", ctypes.byref(program), text, name, 0, None, None)
-        options = [f"-arch=compute_{self.oldest_target()}".encode(), b"-I" + bytes(self.headers)]
+        options = [f"-arch={self.target_for(source)}".encode(), b"-I" + bytes(self.headers)]
         if self.nvrtc.nvrtcCompileProgram(program, 2, (ctypes.c_char_p * 2)(*options)):
             raise SystemExit(self._text(program, "nvrtcGetProgramLog"))
         ptx = self._text(program, "nvrtcGetPTX")

@@ -9,43 +9,43 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `import gpuprobe` stays instant.
 _HOMES = {
-    "Benchmark": "_stress.benchmark",
-    "CudaError": "_errors",
-    "DeviceProperties": "_properties",
-    "Error": "_errors",
-    "Finding": "_report",
-    "FormatError": "_errors",
-    "GpuProcess": "_monitor.status",
-    "GpuStatus": "_monitor.status",
-    "InvalidDeviceError": "_errors",
-    "Kernel": "_kernels.kernel",
-    "KernelConfig": "_kernels.launch",
-    "LaunchError": "_errors",
-    "MaxAlloc": "_memory",
-    "Measurement": "_stress.benchmark",
-    "MemoryInfo": "_memory",
-    "NoDeviceError": "_errors",
-    "Report": "_report",
-    "Snapshot": "_snapshots.snapshot",
-    "Status": "_monitor.status",
-    "Targets": "_kernels.targets",
-    "bench": "_stress.bench",
-    "binary_targets": "_kernels.targets",
-    "check": "_gate.check",
-    "compare": "_snapshots.compare",
+    "Benchmark": "_stress",
+    "CudaError": "_base.errors",
+    "DeviceProperties": "_machine.properties",
+    "Error": "_base.errors",
+    "Finding": "_base.report",
+    "FormatError": "_base.errors",
+    "GpuProcess": "_machine.gpu_status",
+    "GpuStatus": "_machine.gpu_status",
+    "InvalidDeviceError": "_base.errors",
+    "Kernel": "_binaries",
+    "KernelConfig": "_launch",
+    "LaunchError": "_base.errors",
+    "MaxAlloc": "_devices",
+    "Measurement": "_stress",
+    "MemoryInfo": "_devices",
+    "NoDeviceError": "_base.errors",
+    "Report": "_base.report",
+    "Snapshot": "_snapshots",
+    "Status": "_machine.status",
+    "Targets": "_binaries",
+    "bench": "_stress",
+    "binary_targets": "_binaries",
+    "check": "_gate",
+    "compare": "_snapshots",
     "device_count": "_devices",
     "device_properties": "_devices",
     "devices": "_devices",
-    "doctor": "_diagnosis.doctor",
+    "doctor": "_diagnosis",
     "get_gpu_info": "_devices",
-    "kernel_config": "_kernels.launch",
-    "load_snapshot": "_snapshots.load",
-    "max_alloc": "_memory",
-    "memory_info": "_memory",
-    "read_kernels": "_kernels.read",
-    "selftest": "_stress.selftest",
-    "snapshot": "_snapshots.snapshot",
-    "status": "_monitor.status",
+    "kernel_config": "_launch",
+    "load_snapshot": "_snapshots",
+    "max_alloc": "_devices",
+    "memory_info": "_devices",
+    "read_kernels": "_binaries",
+    "selftest": "_stress",
+    "snapshot": "_snapshots",
+    "status": "_devices",
 }
 
 __all__ = list(_HOMES)
@@ -64,6 +64,19 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
+def _why_no_core() -> str:
+    if archive := getattr(__spec__.loader, "archive", None):
+        return (
+            f"gpuprobe is inside the archive {archive}, and Python cannot load a "
+            "compiled module from a zip file. Install gpuprobe beside the app, or pack the app with "
+            "a tool that unpacks itself, such as shiv or pex."
+        )
+    return (
+        f"{__path__[0]} is gpuprobe's source, and this Python has no build of it. "
+        "Install it first: python -m pip install ."
+    )
+
+
 def _load_core() -> None:
     try:
         __import__("gpuprobe._core")
@@ -75,11 +88,7 @@ def _load_core() -> None:
         try:
             __import__("gpuprobe._core")
         except ModuleNotFoundError:
-            raise ImportError(
-                f"{__path__[0]} is gpuprobe's source, and this Python has no build of it. "
-                "Install it first: python -m pip install ."
-            ) from None
-    __import__("gpuprobe._errors")  # which hands the exceptions to the core
+            raise ImportError(_why_no_core()) from None
 
 
 _load_core()

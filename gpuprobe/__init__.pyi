@@ -1,6 +1,4 @@
-from gpuprobe._devices import device_count, device_properties, devices, get_gpu_info
-from gpuprobe._diagnosis.doctor import doctor
-from gpuprobe._errors import (
+from gpuprobe._base.errors import (
     CudaError,
     Error,
     FormatError,
@@ -8,21 +6,27 @@ from gpuprobe._errors import (
     LaunchError,
     NoDeviceError,
 )
-from gpuprobe._gate.check import check
-from gpuprobe._kernels.kernel import Kernel
-from gpuprobe._kernels.launch import KernelConfig, kernel_config
-from gpuprobe._kernels.read import read_kernels
-from gpuprobe._kernels.targets import Targets, binary_targets
-from gpuprobe._memory import MaxAlloc, MemoryInfo, max_alloc, memory_info
-from gpuprobe._monitor.status import GpuProcess, GpuStatus, Status, status
-from gpuprobe._properties import DeviceProperties
-from gpuprobe._report import Finding, Report
-from gpuprobe._snapshots.compare import compare
-from gpuprobe._snapshots.load import load_snapshot
-from gpuprobe._snapshots.snapshot import Snapshot, snapshot
-from gpuprobe._stress.bench import bench
-from gpuprobe._stress.benchmark import Benchmark, Measurement
-from gpuprobe._stress.selftest import selftest
+from gpuprobe._base.report import Finding, Report
+from gpuprobe._binaries import Kernel, Targets, binary_targets, read_kernels
+from gpuprobe._devices import (
+    MaxAlloc,
+    MemoryInfo,
+    device_count,
+    device_properties,
+    devices,
+    get_gpu_info,
+    max_alloc,
+    memory_info,
+    status,
+)
+from gpuprobe._diagnosis import doctor
+from gpuprobe._gate import check
+from gpuprobe._launch import KernelConfig, kernel_config
+from gpuprobe._machine.gpu_status import GpuProcess, GpuStatus
+from gpuprobe._machine.properties import DeviceProperties
+from gpuprobe._machine.status import Status
+from gpuprobe._snapshots import Snapshot, compare, load_snapshot, snapshot
+from gpuprobe._stress import Benchmark, Measurement, bench, selftest
 
 __version__: str
 __all__ = [

@@ -1,75 +1,140 @@
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, Protocol, TypeAlias, TypedDict, TypeVar, type_check_only
 
-_R = TypeVar("_R")
-_Progress = Callable[[float], object] | None
+from typing_extensions import Unpack
+
+from gpuprobe import DeviceProperties, KernelConfig, MemoryInfo
+
+_Progress: TypeAlias = Callable[[float], object] | None
 
 # module.c
-def bind(
-    error: type[Exception],
-    launch_error: type[Exception],
-    format_error: type[Exception],
-    make_cuda_error: Callable[[int, str, str, str, int | None, bool, bool], Exception],
-    /,
-) -> None: ...
+def bind(*objects: object) -> None: ...
+
+live_devices: dict[int, DeviceProperties]
+
+# constants.c
+INT_MAX: int
+WARP_SIZE: int
+MAX_REGISTERS: int
+MAX_BARRIERS: int
+MAX_SLABS: int
+MAX_BOARD_SIDE: int
+RESERVED_SHARED: int
+CUDA_INVALID_VALUE: int
+CUDA_OUT_OF_MEMORY: int
+CUDA_NOT_INITIALIZED: int
+CUDA_STUB_LIBRARY: int
+CUDA_INSUFFICIENT_DRIVER: int
+CUDA_DEVICE_UNAVAILABLE: int
+CUDA_NO_DEVICE: int
+CUDA_INVALID_DEVICE: int
+CUDA_INVALID_CONTEXT: int
+CUDA_NO_BINARY_FOR_GPU: int
+CUDA_ECC_UNCORRECTABLE: int
+CUDA_UNSUPPORTED_PTX_VERSION: int
+CUDA_CONTAINED: int
+CUDA_NOT_FOUND: int
+CUDA_ILLEGAL_ADDRESS: int
+CUDA_LAUNCH_TIMEOUT: int
+CUDA_PEER_ACCESS_ALREADY_ENABLED: int
+CUDA_CONTEXT_IS_DESTROYED: int
+CUDA_ASSERT: int
+CUDA_TOO_MANY_PEERS: int
+CUDA_HARDWARE_STACK_ERROR: int
+CUDA_ILLEGAL_INSTRUCTION: int
+CUDA_MISALIGNED_ADDRESS: int
+CUDA_INVALID_ADDRESS_SPACE: int
+CUDA_INVALID_PC: int
+CUDA_LAUNCH_FAILED: int
+CUDA_TENSOR_MEMORY_LEAK: int
+CUDA_NOT_SUPPORTED: int
+CUDA_SYSTEM_NOT_READY: int
+CUDA_SYSTEM_DRIVER_MISMATCH: int
+CUDA_COMPAT_NOT_SUPPORTED_ON_DEVICE: int
+CUDA_MPS_CLIENT_TERMINATED: int
+CUDA_EXTERNAL_DEVICE: int
+CUDA_UNKNOWN: int
+
+# failure.c
+@type_check_only
+class CudaFailure(TypedDict):
+    code: int
+    name: str
+    text: str
+    call: str
+    device: int | None
+    forked: bool
+    sticky: bool
 
 # arguments.c
 def as_integer(value: object, name: str, least: int, most: int, /) -> int: ...
 def as_size(value: object, name: str, /) -> int: ...
 
-# binary.c
-def find_images(source: bytes | int, offset: int, size: int, /) -> list[dict[str, Any]]: ...
-def read_cubin(source: bytes | int, offset: int, size: int, /) -> list[dict[str, Any]]: ...
+# interrupt.c
+def enforce_interrupts() -> None: ...
 
-# devices.c
-def read_device(index: int, /) -> dict[str, Any]: ...
+# runtime_api.c
+@type_check_only
+class Versions(TypedDict):
+    driver: int
+    runtime: int
+
+def start() -> None: ...
+def device_count() -> int: ...
+def mask_at_start() -> str | None: ...
+def versions() -> Versions: ...
+def started_uuids() -> list[str] | None: ...
+def context_device() -> int | None: ...
+def context_fault() -> str | None: ...
+def smoke_test(index: int, /) -> bool: ...
+
+# selector.c
+@type_check_only
+class _HasUuid(Protocol):
+    @property
+    def uuid(self) -> str | None: ...
+
+_Gpu = TypeVar("_Gpu", bound=_HasUuid)
+
+def parse_device(device: object, /) -> int | str | DeviceProperties | None: ...
+def parse_live_device(device: object, /) -> int | str | None: ...
+def find_device(device: object, /) -> DeviceProperties: ...
+def match_uuid(gpus: Sequence[_Gpu], prefix: str, /) -> _Gpu: ...
+
+# devices_api.c
+def get_gpu_info(idx: int, /) -> str: ...
 def can_access_peer(index: int, peer: int, /) -> bool: ...
-def catalogue() -> list[dict[str, Any]]: ...
-def architectures() -> list[dict[str, Any]]: ...
+def catalogue() -> list[DeviceProperties]: ...
+def architectures() -> list[DeviceProperties]: ...
 
-# launch.c
-def plan_launch(
-    device: object,
-    registers: object,
-    static_shared_memory: object,
-    dynamic_shared_memory: object,
-    shared_memory_per_thread: object,
-    barriers: object,
-    block_size: object,
-    max_block_size: object,
-    elements: object,
-    name: str | None,
-    cls: type[_R],
-    mapping: type[dict[str, Any]],
-    /,
-) -> _R: ...
-def launch_cliffs(
-    device: object,
-    registers: object,
-    static_shared_memory: object,
-    dynamic_shared_memory: object,
-    shared_memory_per_thread: object,
-    barriers: object,
-    block_size: object,
-    max_block_size: object,
-    elements: object,
-    /,
-) -> dict[str, Any]: ...
-def launch_curves(
-    device: object,
-    registers: object,
-    static_shared_memory: object,
-    dynamic_shared_memory: object,
-    shared_memory_per_thread: object,
-    barriers: object,
-    block_size: object,
-    max_block_size: object,
-    elements: object,
-    /,
-) -> dict[str, list[tuple[int, float]]]: ...
+# mask_api.c
+@type_check_only
+class Mask(TypedDict):
+    entries: list[str]
+    chosen: list[int | str]  # a place in CUDA's order without the variable, or a UUID
+    fault: (  # what is wrong with the entry after the chosen ones
+        Literal[
+            "empty", "negative", "junk", "too_large", "unknown", "ambiguous", "mixed", "repeated"
+        ]
+        | None
+    )
+    visible_count: int
+    misread_as: list[int | None]  # the number of each entry whose further text is ignored
 
-# memory.c
-def memory_info(cls: type[_R], index: int | None, uuid: str | None, total: int | None, /) -> _R: ...
+def read_mask(value: str, count: int | None, uuids: list[str] | None, /) -> Mask: ...
+
+# memory_api.c
+@type_check_only
+class Allocation(TypedDict):
+    outcome: Literal["measured", "shared", "integrated", "full", "taken"]
+    bytes: int
+    free_before: int | None
+    free_during: int | None
+    checked: bool
+    bad_words: int
+    first_bad_offset: int
+
+def memory_info(index: int | None, uuid: str | None, total: int | None, /) -> MemoryInfo: ...
 def max_alloc(
     index: int | None,
     uuid: str | None,
@@ -78,29 +143,184 @@ def max_alloc(
     verify: bool,
     force: bool,
     /,
-) -> dict[str, Any]: ...
+) -> Allocation: ...
 
-# status.c
-def start_nvml() -> None: ...
-def read_status() -> dict[str, Any]: ...
+# status_api.c
+@type_check_only
+class ProcessReading(TypedDict):
+    pid: int | None
+    kind: Literal["compute", "graphics"]
+    used_memory: int | None
 
-# runtime.c
-def start() -> None: ...
-def device_count() -> int: ...
-def current_device() -> int: ...
-def versions() -> dict[str, int]: ...
-def started_uuids() -> list[str] | None: ...
-def context_device() -> int | None: ...
-def context_fault() -> str | None: ...
-def smoke_test(index: int, /) -> bool: ...
+@type_check_only
+class GpuReadings(TypedDict):
+    nvml_index: int
+    name: str | None
+    uuid: str | None
+    pci_bus_id: str | None
+    is_mig_slice: bool
+    parent_uuid: str | None
+    processes: list[ProcessReading] | None
+    error: str | None
+    refused: Mapping[str, str]
+    # The rest is the table of nvml_readings.c.
+    total_memory: int | None
+    free_memory: int | None
+    used_memory: int | None
+    reserved_memory: int | None
+    utilization_percent: int | None
+    memory_utilization_percent: int | None
+    temperature_celsius: int | None
+    power_watts: float | None
+    power_limit_watts: float | None
+    sm_clock_khz: int | None
+    max_sm_clock_khz: int | None
+    memory_clock_khz: int | None
+    max_memory_clock_khz: int | None
+    slowdown_reasons: list[str] | None
+    ecc_enabled: bool | None
+    corrected_ecc_errors: int | None
+    uncorrected_ecc_errors: int | None
+    remapped_rows: int | None
+    row_remap_pending: bool | None
+    row_remap_failed: bool | None
+    page_retirement_pending: bool | None
+    pcie_generation: int | None
+    max_pcie_generation: int | None
+    pcie_width: int | None
+    max_pcie_width: int | None
+    compute_mode: str | None
+    fabric_state: str | None
+    mig_enabled: bool | None
 
-# stress.c
-def test_memory(index: int, size: int, inject: bool, progress: _Progress, /) -> dict[str, Any]: ...
-def test_link(source: int, target: int, inject: bool, /) -> dict[str, Any]: ...
-def bench_device(index: int, progress: _Progress, /) -> dict[str, list[float]]: ...
-def bench_link(source: int, target: int, /) -> list[float]: ...
+@type_check_only
+class Readings(TypedDict):
+    error: str | None
+    driver: str | None
+    gpus: list[GpuReadings]
 
-# life.c
+def keep_nvml_open() -> None: ...
+def read_status() -> Readings: ...
+def compute_mode_name(mode: int, /) -> str | None: ...
+def pcie_bytes_per_second(generation: int, width: int, /) -> float | None: ...
+
+# targets_api.c
+def parse_capability(text: str, /) -> tuple[int, int] | None: ...
+def target_rank(target: str, capability: tuple[int, int], /) -> int: ...
+def cuda_for_ptx(version: tuple[int, int], /) -> tuple[int, int]: ...
+
+# binary_api.c
+@type_check_only
+class Image(TypedDict):
+    target: str
+    version: tuple[int, int]
+    compression: Literal["lz4", "zstd"] | None
+    offset: int
+    stored_size: int
+    size: int
+
+@type_check_only
+class CubinKernel(TypedDict):
+    mangled_name: str
+    arch: str
+    registers: int
+    static_shared_memory: int
+    barriers: int
+    max_block_size: int | None
+    required_block_size: int | None
+    stack: int | None
+    relocatable: bool
+
+def find_images(source: bytes | int, offset: int, size: int, /) -> list[Image]: ...
+def read_cubin(source: bytes | int, offset: int, size: int, /) -> list[CubinKernel]: ...
+
+# launch_inputs.h
+@type_check_only
+class LaunchInputs(TypedDict, total=False):
+    name: str | None
+    registers: int | None
+    static_shared_memory: int | str | None
+    dynamic_shared_memory: int | str | None
+    shared_memory_per_thread: int | str | None
+    barriers: int | None
+    block_size: int | Sequence[int] | None
+    max_block_size: int | None
+    elements: int | None
+
+# launch_api.c
+def plan_launch(device: DeviceProperties, /, **inputs: Unpack[LaunchInputs]) -> KernelConfig: ...
+
+# cliffs_api.c
+@type_check_only
+class Variant(TypedDict):
+    registers: int
+    barriers: int
+    block_size: int
+    blocks: int
+    shared: int
+    occupancy: float
+
+@type_check_only
+class Cliffs(TypedDict):
+    leaner: Variant | None
+    resized: Variant | None
+    leaner_sized: Variant | None
+    heavier: Variant | None
+
+@type_check_only
+class Curves(TypedDict):
+    block_size: list[tuple[int, float]]
+    registers: list[tuple[int, float]]
+    shared_memory: list[tuple[int, float]]
+
+def launch_cliffs(device: DeviceProperties, /, **inputs: Unpack[LaunchInputs]) -> Cliffs: ...
+def launch_curves(device: DeviceProperties, /, **inputs: Unpack[LaunchInputs]) -> Curves: ...
+
+# stress_api.c
+@type_check_only
+class StepVerdict(TypedDict):
+    cleanup: str | None  # what failed in cleaning up
+
+@type_check_only
+class MemoryVerdict(StepVerdict):
+    bytes: int
+    bad_words: int
+    first_bad_offset: int | None
+
+@type_check_only
+class LinkVerdict(StepVerdict):
+    direct: bool
+    bytes: int
+    bad_bits: int
+    first_bad_offset: int | None
+
+@type_check_only
+class Workload(TypedDict):
+    name: str
+    title: str
+    unit: Literal["bytes_per_second", "flops", "seconds"]
+    peak: Literal["memory", "host_link", "fp32"] | None
+
+@type_check_only
+class Timed(TypedDict):
+    workload: Workload
+    samples: list[float]
+
+def test_memory(index: int, size: int, inject: bool, progress: _Progress, /) -> MemoryVerdict: ...
+def test_link(source: int, target: int, inject: bool, /) -> LinkVerdict: ...
+def workloads() -> list[Workload]: ...
+def bench_device(index: int, progress: _Progress, /) -> list[Timed]: ...
+def bench_link(source: int, target: int, /) -> list[Timed]: ...
+
+# life_api.c
+@type_check_only
+class LifeVerdict(StepVerdict):
+    wrong_cells: list[int]
+    first_wrong_row: int | None
+    first_wrong_column: int | None
+    gpu_seconds: float
+
+def life_board_bytes(width: int, height: int, /) -> int: ...
 def life_board(width: int, height: int, seed: int, /) -> bytes: ...
 def life_on_cpu(
     board: bytes, width: int, height: int, generations: int, progress: _Progress, /
@@ -115,4 +335,4 @@ def life_on_gpus(
     inject: bool,
     progress: _Progress,
     /,
-) -> dict[str, Any]: ...
+) -> LifeVerdict: ...

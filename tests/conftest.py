@@ -1,8 +1,12 @@
 import itertools
+import signal
 
 import pytest
 
 from host import Host
+
+# A shell starts its background jobs with Ctrl-C ignored, and the tests' processes would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

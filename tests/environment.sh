@@ -17,3 +17,13 @@ prepare() {
         cp pyproject.toml "$stamp"
     fi
 }
+
+# The tests start thousands of interpreters, and each would otherwise compile gpuprobe anew.
+unset PYTHONDONTWRITEBYTECODE
+
+# Builds the wheel into build/wheel, and installs it into build/site.
+build_real() {
+    rm -rf build/wheel build/site build/lib.* build/temp.*
+    "$python" -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build/wheel .
+    "$python" -m pip install --quiet --no-deps --target build/site build/wheel/*.whl
+}

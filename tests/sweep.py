@@ -1,6 +1,7 @@
 """Runs on a fake machine: fails each call that some work makes, in turn, each in a forked process."""
 
 import collections
+import contextlib
 import ctypes
 import gc
 import os
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import gpuprobe
 from fakes import inside
-from gpuprobe import _devices
+from gpuprobe import _core
 
 CODE = 999  # "unknown error", to CUDA and to NVML
 REPEATS = 12
@@ -54,7 +55,10 @@ def host_memory():
 
 def belongings():
     """The open files, threads and children of this process."""
-    children = [path.read_text() for path in Path("/proc/self/task").glob("*/children")]
+    children = []
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+            children.append(Path("/proc/self/task", thread, "children").read_text())
     return (
         sorted(os.listdir("/proc/self/fd")),
         threading.active_count(),
@@ -64,9 +68,9 @@ def belongings():
 
 
 def attempt(work):
-    _devices._read.clear()
+    _core.live_devices.clear()
     try:
-        return eval(work, {**vars(gpuprobe._core), "g": gpuprobe})
+        return eval(work, {**vars(_core), "g": gpuprobe})
     except gpuprobe.Error as error:
         return error.with_traceback(None)
 
@@ -107,7 +111,8 @@ def with_fault(setup, work, call, number):
 
 def sweep(setup, work):
     """For each fault: what came of it, the kinds of things still held, and the growth of memory."""
-    import gpuprobe._diagnosis.here  # noqa: F401  (imported once, not in each fork)
+    for name in gpuprobe.__all__:  # imported once, and not in each fork
+        getattr(gpuprobe, name)
 
     gc.freeze()
     return {

@@ -9,8 +9,15 @@ import warnings
 from importlib import import_module
 
 from gpuprobe import __version__
+from gpuprobe._base.errors import (
+    ArgumentError,
+    Error,
+    FormatError,
+    InvalidDeviceError,
+    LaunchError,
+    WrongResultError,
+)
 from gpuprobe._cli import output
-from gpuprobe._errors import Error, LaunchError, WrongResultError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,15 +40,15 @@ COMMANDS = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise ValueError(f"{message} (see `{self.prog} --help`)")
+        raise ArgumentError(f"{message} (see `{self.prog} --help`)")
 
     def print_help(self, file: object = None) -> None:
         output.show(output.Answer({}, self.format_help().rstrip()), as_json=False)
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:
-    """Only the chosen command's module is imported."""
-    command = import_module(f"gpuprobe._cli.{name.replace('-', '_')}")
+    """Build one command's parser. No other command's module is imported."""
+    command = import_module(f"gpuprobe._cli.{name.replace('-', '_')}_command")
     # An abbreviation that works today would break when a later release adds a flag.
     parser = _Parser(prog=f"gpuprobe {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
@@ -70,10 +77,19 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 def _exit_code(error: Exception) -> int:
     if isinstance(error, (LaunchError, WrongResultError)):
         return output.ANSWER_IS_NO
-    return (
-        output.COULD_NOT_WORK
-        if isinstance(error, (Error, MemoryError)) and not isinstance(error, ValueError)
-        else output.BAD_INPUT
+    is_about_a_file = isinstance(error, OSError) and error.filename is not None
+    if is_about_a_file or isinstance(error, (ArgumentError, InvalidDeviceError, FormatError)):
+        return output.BAD_INPUT
+    return output.COULD_NOT_WORK
+
+
+def _our_bug(error: Exception) -> Error:
+    import traceback
+
+    traceback.print_exception(error)
+    return Error(
+        f"this is a bug in gpuprobe, and no fault of yours ({type(error).__name__}: {error}). "
+        "Please report it, with the traceback."
     )
 
 
@@ -84,9 +100,11 @@ def _run(arguments: list[str]) -> int:
         answer: output.Answer = options.run(options)
     except BrokenPipeError:
         raise
-    except (Error, ValueError, OSError, MemoryError) as error:
-        output.show_failure(error, as_json)
-        return _exit_code(error)
+    except Exception as error:
+        expected = isinstance(error, (Error, ArgumentError, OSError, MemoryError))
+        failure = error if expected else _our_bug(error)
+        output.show_failure(failure, as_json)
+        return _exit_code(failure)
     output.show(answer, as_json)
     return answer.exit_code
 

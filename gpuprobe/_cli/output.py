@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
-from gpuprobe import _text
-from gpuprobe._errors import CudaError, WrongResultError
-from gpuprobe._result import Result, plain
-from gpuprobe._view import Block, printable
+from gpuprobe._base.errors import CudaError
+from gpuprobe._base.result import Result, plain
+from gpuprobe._render import text as text_printer
+from gpuprobe._render.blocks import Block, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any, TextIO
 
-    from gpuprobe._report import Report
+    from gpuprobe._base.report import Report
 
 FORMAT_VERSION = 1
 DONE, COULD_NOT_WORK, BAD_INPUT, CLEANUP_FAILED, ANSWER_IS_NO = range(5)
@@ -41,7 +41,7 @@ def answer_with_report(report: Report) -> Answer:
 
 
 def keywords(options: argparse.Namespace, *but: str) -> dict[str, Any]:
-    """The flags that were given, as the keyword arguments of the same names."""
+    """Return the flags that were given, as the keyword arguments of the same names."""
     skipped = {"json", "run", *but}
     return {
         name: value
@@ -66,12 +66,12 @@ def line_width(terminal: bool) -> int:
 
 
 def render(view: list[Block]) -> str:
-    """The view as this process's stdout can show it."""
+    """Return the view as this process's stdout can show it."""
     terminal = sys.stdout is not None and sys.stdout.isatty()
     colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_CTYPE", "LANG"))), "")
     unicode = terminal and "utf" in sys.stdout.encoding.lower() and locale not in ("C", "POSIX")
-    return _text.render(view, width=line_width(terminal), colour=colour, unicode=unicode)
+    return text_printer.render(view, width=line_width(terminal), colour=colour, unicode=unicode)
 
 
 def show(answer: Answer, as_json: bool) -> None:
@@ -85,17 +85,25 @@ def show(answer: Answer, as_json: bool) -> None:
         _write(sys.stdout, text)
 
 
+def show_aside(view: list[Block] | str) -> None:
+    """Print a view to stderr, for when stdout carries a file."""
+    _write(sys.stderr, view if isinstance(view, str) else text_printer.render(view))
+
+
 def complain(message: str) -> None:
     _write(sys.stderr, f"gpuprobe: {printable(message)}")
 
 
 def describe_failure(error: Exception) -> dict[str, object]:
-    """The "error" of a JSON document."""
+    """Return the "error" of a JSON document."""
     message = str(error) or "out of memory"
     if isinstance(error, OSError) and error.filename is not None:
         message = f"{error.filename}: {error.strerror}"
+    public = next(
+        kind for kind in type(error).__mro__ if not kind.__module__.startswith("gpuprobe.")
+    )
     return {
-        "type": "Error" if isinstance(error, WrongResultError) else type(error).__name__,
+        "type": public.__name__,
         "message": message,
         "code": error.code if isinstance(error, CudaError) else None,
     }

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-from gpuprobe._child import check_timeout
+from gpuprobe._base.deadline import check_timeout
 from gpuprobe._cli import output
 
 TYPE_CHECKING = False
@@ -24,7 +24,7 @@ def _rows() -> int:
 
 
 def _in_place(text: str) -> str:
-    """Overwrites and then clears, which does not flicker. A frame that scrolled would smear."""
+    """Return a frame that overwrites the last without flicker, cut so that it does not scroll."""
     lines, room = text.split("\n"), max(_rows() - 1, 1)
     if len(lines) > room:
         lines[room - 1 :] = [f"... {len(lines) - room + 1} more lines"]

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from gpuprobe._diagnosis.chain import skipped
-from gpuprobe._diagnosis.library_rules import driver_for
-from gpuprobe._report import Finding, finding
-from gpuprobe._units import labelled, listed
+from gpuprobe._base.report import Finding, finding, not_checked
+from gpuprobe._machine.versions import driver_for
+from gpuprobe._render.units import labelled, listed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from gpuprobe._diagnosis.facts import Survey
+    from gpuprobe._binaries import Targets
     from gpuprobe._diagnosis.frameworks import Framework
-    from gpuprobe._kernels.targets import Targets
-    from gpuprobe._properties import DeviceProperties
+    from gpuprobe._diagnosis.survey_facts import Survey
+    from gpuprobe._machine.properties import DeviceProperties
 
     Build = tuple[Framework, Targets | str | None]
-    """With its binary's targets, or why they could not be read."""
+    """A framework with its binary's targets, or why they could not be read."""
 
 _INSTALL = {
     "PyTorch": "Install a build for CUDA {0}: https://pytorch.org/get-started/locally/ has the command.",
@@ -32,7 +31,7 @@ def _major(version: str) -> int:
 
 
 def _install(framework: Framework, survey: Survey) -> str:
-    """By the GPUs too, and not the driver alone: CUDA 13 has dropped some that its driver runs."""
+    """Name a build that suits the driver and the GPUs. CUDA 13 has dropped some that its driver runs."""
     major = _major(survey.versions["cuda_driver"] or "12")
     if any(gpu.compute_capability < _OLDEST_FOR_CUDA_13 for gpu in survey.devices):
         major = min(major, 12)
@@ -92,12 +91,15 @@ def _evidence(framework: Framework, targets: Targets | str | None) -> dict[str, 
 
 
 def framework_findings(survey: Survey, builds: Sequence[Build], python: str) -> list[Finding]:
-    """A fault fails only if no framework can use a GPU: one may be a mere dependency of another."""
+    """Judge each installed framework.
+
+    A fault fails only if no framework can use a GPU: one may be a mere dependency of another.
+    """
     if not builds:
         message = f"This Python ({python}) has no PyTorch, CuPy or JAX."
         return [finding("framework", "skip", message, python=python)]
     if not survey.devices:
-        return [skipped("framework", listed(*dict.fromkeys(f.name for f, _ in builds)) or "")]
+        return [not_checked("framework", listed(*dict.fromkeys(f.name for f, _ in builds)) or "")]
     judged = [(build, _judge(survey, *build)) for build in builds]
     none_works = all(_is_useless(survey, build[0], found) for build, found in judged)
     return [

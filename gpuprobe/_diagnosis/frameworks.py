@@ -7,13 +7,14 @@ import re
 from glob import escape, glob
 from importlib.util import find_spec
 
-from gpuprobe._diagnosis.host import Files
-from gpuprobe._errors import FormatError
-from gpuprobe._result import Result
+from gpuprobe._base.errors import FormatError
+from gpuprobe._base.result import Result
+from gpuprobe._binaries import binary_targets
+from gpuprobe._machine.system_files import Files
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from gpuprobe._child import Emit
+    from gpuprobe._base.jobs import Emit
 
 
 class Framework(Result):
@@ -38,7 +39,7 @@ def _folders(package: str) -> list[str]:
 
 
 def _installed(package: str, version_file: str) -> str | None:
-    """The file tells the real package from a stray folder of that name."""
+    """Return the package's folder. The version file tells it from a stray folder of that name."""
     return next((f for f in _folders(package) if os.path.isfile(f"{f}/{version_file}")), None)
 
 
@@ -93,7 +94,7 @@ def _cupy() -> list[Framework]:
 
 
 def _jax() -> list[Framework]:
-    """One for each CUDA plugin. Older releases have CUDA inside jaxlib itself."""
+    """Describe each of JAX's CUDA plugins. Older releases have CUDA inside jaxlib itself."""
     if not (folder := _installed("jaxlib", "version.py")):
         return []
     plugins = [
@@ -120,9 +121,7 @@ def installed() -> list[Framework]:
 
 
 def read_binary(emit: Emit, path: str) -> dict[str, object]:
-    """A task for a child process: the file is large, and may be on a slow network disk."""
-    from gpuprobe._kernels.targets import binary_targets
-
+    """Read a library's targets in a child process, since it may be on a slow network disk."""
     try:
         return binary_targets(path).to_dict()
     except OSError as error:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from gpuprobe._diagnosis.facts import Probe, Survey
-from gpuprobe._diagnosis.hardware_rules import KERNEL_LOG
+from gpuprobe._base.report import Finding, finding
 from gpuprobe._diagnosis.probe_rules import label
-from gpuprobe._diagnosis.start_rules import RESEAT, empty_mig_cards, is_dead, mig_fix
-from gpuprobe._monitor.mask import VARIABLE
-from gpuprobe._monitor.nvml_fields import narrows_link_when_idle
-from gpuprobe._report import Finding, finding
-from gpuprobe._units import labelled, plural
+from gpuprobe._diagnosis.survey_facts import Probe, Survey
+from gpuprobe._machine.gpu_status import narrows_link_when_idle
+from gpuprobe._machine.placement import VARIABLE
+from gpuprobe._render.units import labelled, plural
+from gpuprobe._startup import KERNEL_LOG, RESEAT, mig_fix
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from gpuprobe._monitor.status import GpuStatus
+    from gpuprobe._machine.gpu_status import GpuStatus
 
 
 def _memory(card: GpuStatus, name: str) -> Iterator[Finding]:
@@ -38,7 +37,7 @@ def _memory(card: GpuStatus, name: str) -> Iterator[Finding]:
 
 
 def _slowdowns(card: GpuStatus, name: str) -> Iterator[Finding]:
-    """The power cap is left out: a GPU at full load is meant to reach it."""
+    """Warn of slowed clocks. The power cap is left out: a GPU at full load is meant to reach it."""
     reasons = card.slowdown_reasons or ()
     # Laptops flag the software limit whenever they idle.
     hot = "hardware_thermal" in reasons or ("software_thermal" in reasons and "idle" not in reasons)
@@ -58,7 +57,7 @@ def _slowdowns(card: GpuStatus, name: str) -> Iterator[Finding]:
 
 
 def _link(card: GpuStatus, name: str) -> Iterator[Finding]:
-    """The generation is left out: every GPU lowers it when idle, and consumer cards the width too."""
+    """Warn of a narrow PCIe link. Its generation is not judged, since every GPU lowers that when idle."""
     width, most = card.pcie_width, card.max_pcie_width
     saves_power = narrows_link_when_idle(card.name)
     if width and most and width < most and not (saves_power and not card.utilization_percent):
@@ -75,7 +74,7 @@ def health(survey: Survey, probe: Probe) -> list[Finding]:
     integrated = probe.properties and probe.properties.integrated  # its PCIe link is nominal
     rules = (_memory, _slowdowns) if integrated else (_memory, _slowdowns, _link)
     found = [item for rule in rules for item in rule(card, label(probe))]
-    if is_dead(card):
+    if card._is_dead():
         message = f"{label(probe)} cannot be reached by NVML ({card.error})."
         found.append(finding("gpu.lost", "fail", message, fix=RESEAT, error=card.error))
     return [
@@ -85,16 +84,16 @@ def health(survey: Survey, probe: Probe) -> list[Finding]:
 
 
 def unseen_cards(survey: Survey) -> Iterator[Finding]:
-    """Cards that CUDA leaves out without a word."""
+    """Report the cards that CUDA leaves out without a word."""
     for card in survey.status.gpus:
-        if is_dead(card) and not (card.uuid and card.uuid in survey.start.uuids):
+        if card._is_dead() and not (card.uuid and card.uuid in survey.start.uuids):
             # Under a mask it may be a GPU that this process was never meant to have.
             masked = VARIABLE in survey.host.environment
             message = f"nvidia-smi's GPU {card.nvml_index} cannot be reached ({card.error})."
             yield finding(
                 "gpu.lost", "warn" if masked else "fail", message, fix=RESEAT, error=card.error
             )
-    for card in empty_mig_cards(survey):
+    for card in survey.status._empty_mig_cards():
         message = (
             f"nvidia-smi's GPU {card.nvml_index} has MIG on and no slices, so CUDA cannot use it."
         )

@@ -25,5 +25,3 @@ IDS = tuple(
 )
 BUSY = ("gpu.full", "gpu.taken")
 """A GPU that is in order, but has no room for one more process."""
-NO_GPU = ("hardware.none", "hardware.wsl1", "mask.hides_all", "mask.slurm")
-"""Nothing is broken: there is no GPU, or all are kept from this process."""

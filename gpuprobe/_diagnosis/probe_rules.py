@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from gpuprobe._diagnosis import facts
-from gpuprobe._diagnosis.facts import Failure, Probe, Survey
-from gpuprobe._diagnosis.hardware_rules import KERNEL_LOG
-from gpuprobe._explain import OUR_BUILD
-from gpuprobe._monitor.nvml_fields import COMPUTE_MODES
-from gpuprobe._report import Finding, finding
-from gpuprobe._units import labelled, listed, size
+from gpuprobe import _core
+from gpuprobe._base.errors import OUR_BUILD
+from gpuprobe._base.report import Finding, finding
+from gpuprobe._diagnosis.survey_facts import Probe, Survey
+from gpuprobe._render.units import labelled, listed, size
+from gpuprobe._startup import KERNEL_LOG, Failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from gpuprobe._monitor.status import GpuStatus
-    from gpuprobe._properties import DeviceProperties
+    from gpuprobe._machine.gpu_status import GpuStatus
+    from gpuprobe._machine.properties import DeviceProperties
 
 _NEARLY_FULL = 0.02  # of the total; servers that take "all" memory leave 5 to 10%
 _ROOM_FOR_A_CONTEXT = 4 << 30
@@ -26,20 +25,23 @@ def label(probe: Probe) -> str:
 
 
 def _compute_mode(properties: DeviceProperties | None) -> str | None:
-    return COMPUTE_MODES.get(properties.attributes.get("ComputeMode", -1)) if properties else None
+    return properties._compute_mode() if properties else None
 
 
 def busy_cause(
     failure: Failure, properties: DeviceProperties | None, reading: GpuStatus | None, limited: bool
 ) -> str | None:
-    """Whether other processes are why the probe failed. `limited` is about the address space."""
+    """Say how other processes made the probe fail, if they did.
+
+    `limited` means that `ulimit -v` is set.
+    """
     if properties is None:  # it failed before it asked for a context
         return None
-    if failure.code == facts.OUT_OF_MEMORY:
+    if failure.code == _core.CUDA_OUT_OF_MEMORY:
         has_room = reading and (reading.free_memory or 0) > _ROOM_FOR_A_CONTEXT
         return None if limited and has_room else "full"
     exclusive = (_compute_mode(properties) or "").startswith("exclusive")
-    return "taken" if failure.code == facts.UNAVAILABLE and exclusive else None
+    return "taken" if failure.code == _core.CUDA_DEVICE_UNAVAILABLE and exclusive else None
 
 
 def _holders(reading: GpuStatus | None) -> str:
@@ -54,21 +56,21 @@ def _holders(reading: GpuStatus | None) -> str:
 
 
 def _failed(survey: Survey, probe: Probe, failure: Failure) -> tuple[str, str, str]:
-    """The id, the rest of the message, and the fix."""
+    """Return the id, the rest of the message, and the fix."""
     if failure.kind == "hung":
         return "gpu.hung", f"does not answer: {failure.message}", f"Reset or reboot. {KERNEL_LOG}"
     if failure.kind == "wrong_result":
         fix = "Do not use it. `gpuprobe selftest` tests it more thoroughly."
         return "gpu.wrong_result", f"is faulty: {failure.message}", fix
-    if failure.code in (facts.NO_KERNEL_IMAGE, facts.PTX_TOO_NEW):
+    if failure.code in (_core.CUDA_NO_BINARY_FOR_GPU, _core.CUDA_UNSUPPORTED_PTX_VERSION):
         return "gpu.our_build", f"could not be tested: {failure.message}", OUR_BUILD
     # NVIDIA documents "unknown error" for this mode, and its runtime "unavailable".
-    refused = failure.code in (facts.UNAVAILABLE, facts.UNKNOWN)
+    refused = failure.code in (_core.CUDA_DEVICE_UNAVAILABLE, _core.CUDA_UNKNOWN)
     if refused and _compute_mode(probe.properties) == "prohibited":
         fix = f"Run `sudo nvidia-smi -i {probe.uuid or 'GPU'} -c DEFAULT`."
         return "gpu.prohibited", "admits no process: its compute mode is 'prohibited'", fix
     fix = KERNEL_LOG
-    if failure.code == facts.OUT_OF_MEMORY and survey.host.address_space_limit:
+    if failure.code == _core.CUDA_OUT_OF_MEMORY and survey.host.address_space_limit:
         fix = "The GPU has room, but this process has not: run `ulimit -v unlimited`."
     return "gpu.error", f"cannot run a kernel: {failure.message}", fix
 
@@ -90,7 +92,7 @@ def _judge(survey: Survey, probe: Probe) -> Finding:
     if probe.state == "broken":
         id, rest, fix = _failed(survey, probe, probe.failure)
         return finding(id, "fail", f"{label(probe)} {rest.rstrip('.')}.", fix=fix)
-    if probe.failure.code == facts.UNAVAILABLE:
+    if probe.failure.code == _core.CUDA_DEVICE_UNAVAILABLE:
         message = f"{label(probe)} is in exclusive mode, and taken.{_holders(reading)}"
         return finding("gpu.taken", "warn", message, fix=_ANOTHER)
     free = labelled(" ({} free)", size(reading.free_memory if reading else None)) or ""

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from xml.etree import ElementTree
-
-from gpuprobe._report import Report
-from gpuprobe._view import printable
+from gpuprobe._base.report import Report
+from gpuprobe._render.blocks import printable
 
 _TAGS = {"fail": "failure", "skip": "skipped"}
 
 
-def render(report: Report, suite_name: str) -> str:
+def as_junit(report: Report, suite_name: str) -> str:
+    from xml.etree import ElementTree
+
     verdicts = [item.verdict for item in report.findings]
     counts = {
         "tests": len(verdicts),

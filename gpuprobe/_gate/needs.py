@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuprobe import _core
-from gpuprobe._catalogue import parse_capability, words
-from gpuprobe._properties import DeviceProperties
-from gpuprobe._units import size
+from gpuprobe._base.errors import ArgumentError
+from gpuprobe._machine.properties import DeviceProperties
+from gpuprobe._render.units import size
 
 KEYWORDS = ("gpus", "name", "min_memory", "min_free_memory", "min_shared_memory", "min_capability")
 _GIB = 1 << 30
@@ -25,17 +26,21 @@ def _capability(value: object) -> tuple[int, int]:
     if isinstance(value, (tuple, list)) and len(value) == 2:
         major, minor = (_core.as_integer(part, "min_capability", 0, 99) for part in value)
         return major, minor
-    if isinstance(value, str) and (found := parse_capability(value)):
+    if isinstance(value, str) and (found := _core.parse_capability(value)):
         return found
-    error = ValueError if isinstance(value, (str, tuple, list)) else TypeError
+    error = ArgumentError if isinstance(value, (str, tuple, list)) else TypeError
     raise error(f"min_capability must be like '8.6', 'sm_86' or (8, 6), not {value!r}")
 
 
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.lower())
+
+
 def _is_called(wanted: str, name: str) -> bool:
-    """By whole words: an A100 is no A10, and a GH200 no H200."""
-    parts, joined = words(name), "".join(words(wanted))
+    """Say whether a GPU's name has the wanted words, whole: an A100 is no A10, and a GH200 no H200."""
+    parts, joined = _words(name), "".join(_words(wanted))
     runs = ("".join(parts[start:end]) for end in range(len(parts) + 1) for start in range(end))
-    return set(words(wanted)) <= set(parts) or joined in runs
+    return set(_words(wanted)) <= set(parts) or joined in runs
 
 
 def _just_short(wanted: int, found: int) -> str:
@@ -59,14 +64,14 @@ class Needs:
     ) -> None:
         if name is not None and not isinstance(name, str):
             raise TypeError(f"name must be text such as 'H100', not {type(name).__name__}")
-        if name is not None and not words(name):
-            raise ValueError(f"name must be text such as 'H100', not {name!r}")
+        if name is not None and not _words(name):
+            raise ArgumentError(f"name must be text such as 'H100', not {name!r}")
         sizes = {
             "min_memory": min_memory,
             "min_free_memory": min_free_memory,
             "min_shared_memory": min_shared_memory,
         }
-        self.gpus = _core.as_integer(gpus, "gpus", 1, 2**31 - 1)
+        self.gpus = _core.as_integer(gpus, "gpus", 1, _core.INT_MAX)
         self.name = name
         self.sizes = {
             key: _core.as_size(value, key) for key, value in sizes.items() if value is not None

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
     from typing import Any
 
-    from gpuprobe._plugin.run import GpuRun
-    from gpuprobe._properties import DeviceProperties
+    from gpuprobe._machine.properties import DeviceProperties
+    from gpuprobe._plugin.gpu_run import GpuRun
 
 _MARKER = (
     "gpu(gpus=1, name=None, min_memory=None, min_free_memory=None, min_shared_memory=None, "
@@ -35,7 +35,7 @@ _OPTIONS = {
     "--gpu-per-worker": ("gpuprobe_per_worker", True, "give each pytest-xdist worker its own GPU"),
 }
 _RUN = "gpuprobe-run"
-_SHARED_FILE = pytest.StashKey[str]()
+_SHARED_FILE = "gpuprobe_shared_file"  # kept among the options, since pytest 6 has no stash
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -52,7 +52,7 @@ def _is_taken(parser: pytest.Parser, flag: str) -> bool:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests(parser: pytest.Parser) -> Iterator[None]:
-    """Our options come after the project's, which may have one of the same name."""
+    """Add our options after the project's, which may have one of the same name."""
     yield
     taken = [flag for flag in _OPTIONS if "=" not in flag and _is_taken(parser, flag)]
     group = parser.getgroup("gpuprobe")
@@ -94,18 +94,18 @@ def _our_marks(item: pytest.Item) -> list[pytest.Mark]:
 
 
 def _shared_file(config: pytest.Config) -> str:
-    """Where xdist's processes will keep the one probe's result, if any needs it."""
+    """Say where xdist's processes will keep the one probe's result, if any needs it."""
     import tempfile
 
     name = os.path.join(tempfile.gettempdir(), f"gpuprobe-{os.urandom(16).hex()}.json")
-    return config.stash.setdefault(_SHARED_FILE, name)
+    return str(vars(config.option).setdefault(_SHARED_FILE, name))
 
 
 def _run(config: pytest.Config) -> GpuRun:
-    """Starts the plugin's active half."""
+    """Return the plugin's active half, and start it if need be."""
     run: GpuRun | None = config.pluginmanager.get_plugin(_RUN)
     if run is None:
-        from gpuprobe._plugin.run import GpuRun
+        from gpuprobe._plugin.gpu_run import GpuRun
 
         from_controller = getattr(config, "workerinput", {}).get("gpuprobe")
         run = GpuRun(
@@ -147,7 +147,7 @@ def _uses_our_fixture(item: pytest.Item) -> bool:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionfinish(session: pytest.Session) -> None:
-    if os.path.exists(session.config.stash.get(_SHARED_FILE, "")):
+    if os.path.exists(session.config.getoption(_SHARED_FILE, "")):
         _run(session.config).finish(session.config)
 
 
@@ -170,11 +170,11 @@ def pytest_configure_node(node: Any) -> None:
 
 @pytest.fixture
 def gpu_devices(request: pytest.FixtureRequest) -> Sequence[DeviceProperties]:
-    """The properties of every working GPU that meets the test's `gpu` marker."""
+    """Return the properties of every working GPU that meets the test's `gpu` marker."""
     return _run(request.config).admit(request.node, _our_marks(request.node))
 
 
 @pytest.fixture
 def gpu_device(request: pytest.FixtureRequest) -> DeviceProperties:
-    """The properties of the first working GPU that meets the test's `gpu` marker."""
+    """Return the properties of the first working GPU that meets the test's `gpu` marker."""
     return _run(request.config).admit(request.node, _our_marks(request.node))[0]

@@ -8,20 +8,16 @@ import os
 from collections import Counter
 from typing import Any
 
-from gpuprobe._gate.needs import Needs
-from gpuprobe._properties import DeviceProperties
-from gpuprobe._units import labelled, listed, plural, size
-from gpuprobe._view import printable
+from gpuprobe._diagnosis import BUSY, diagnose, survey
+from gpuprobe._gate import Needs
+from gpuprobe._machine.properties import DeviceProperties
+from gpuprobe._render.blocks import printable
+from gpuprobe._render.units import labelled, listed, plural, size
 
 _TIMEOUT_SECONDS = 120
 
 
 def _probe() -> dict[str, Any]:
-    from gpuprobe._diagnosis.chain import one_line
-    from gpuprobe._diagnosis.doctor import diagnose
-    from gpuprobe._diagnosis.ids import BUSY
-    from gpuprobe._diagnosis.survey import survey
-
     found = survey(_TIMEOUT_SECONDS)
     troubles = (
         item for item in diagnose(found).findings if item.verdict == "fail" or item.id in BUSY
@@ -32,7 +28,7 @@ def _probe() -> dict[str, Any]:
             for probe in found.probes
             if probe.properties and probe.state == "working"
         ],
-        "cause": " ".join(map(one_line, troubles)),
+        "cause": " ".join(item._one_line() for item in troubles),
         "driver": found.driver,
         "cuda_driver": found.versions["cuda_driver"],
     }
@@ -64,7 +60,7 @@ class Inventory:
         self.versions = {name: found[name] for name in ("driver", "cuda_driver")}
 
     def meeting(self, needs: Needs) -> tuple[list[DeviceProperties], str | None]:
-        """The GPUs that meet the needs, and the reason if they are too few."""
+        """Return the GPUs that meet the needs, and the reason if they are too few."""
         lacks = [
             (gpu, [item.message for item in needs.unmet(gpu, free)]) for gpu, free in self.gpus
         ]
@@ -88,7 +84,7 @@ class Inventory:
         )
 
     def properties(self) -> dict[str, str]:
-        """For JUnit."""
+        """Describe the GPUs as the properties of a JUnit suite."""
         gpus = {f"gpu_{gpu.index}": f"{gpu.name} ({gpu.uuid})" for gpu, _ in self.gpus}
         versions = {f"gpu_{name}": version for name, version in self.versions.items() if version}
         return {"gpu_count": str(len(gpus)), **gpus, **versions}

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
-from gpuprobe._report import Finding, finding
+from gpuprobe._base.report import Finding, finding
+from gpuprobe._render.units import labelled, listed, plural, release_numbers
 from gpuprobe._snapshots.node import (
     SLOW,
     Gpu,
@@ -18,16 +19,15 @@ from gpuprobe._snapshots.node import (
     show,
     show_rate,
 )
-from gpuprobe._units import labelled, listed, plural, release_numbers
 
 if TYPE_CHECKING:
-    from gpuprobe._report import Verdict
+    from gpuprobe._base.report import Verdict
 
 _MEMORY_TOLERANCE = 0.02  # the total differs a little between drivers
 
 
 def _usual(values: Iterable[Any], rank: Callable[[Any], Any] = lambda value: value) -> Any:
-    """The commonest known value, and the highest among equals."""
+    """Return the commonest known value, and the highest among equals."""
     counts = Counter(value for value in values if value is not None)
     return max(counts, key=lambda value: (counts[value], rank(value)), default=None)
 
@@ -53,7 +53,7 @@ def _odd(
 
 
 def _rate_class(key: RateKey) -> object:
-    """Links differ with their place in the machine, so each is held to the same link elsewhere."""
+    """Say which rates are comparable. A link is held only to the same link of other nodes."""
     return key[0] if key[2] is None else key
 
 
@@ -155,7 +155,7 @@ class _Group:
 
 
 def _own_faults(node: Node, differences: list[Finding]) -> Iterator[Finding]:
-    """What is wrong with a node whatever the others are like."""
+    """Say what is wrong with a node whatever the others are like."""
     for gpu in node.gpus:
         for name, count in gpu.counters.items():
             if count:

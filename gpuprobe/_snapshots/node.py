@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from gpuprobe._diagnosis.ids import BUSY
-from gpuprobe._monitor.nvml_fields import narrows_link_when_idle
-from gpuprobe._monitor.status import GpuStatus
-from gpuprobe._properties import DeviceProperties
-from gpuprobe._report import Finding
-from gpuprobe._snapshots.snapshot import Snapshot
-from gpuprobe._stress.benchmark import TITLES, Measurement
-from gpuprobe._units import size
+from gpuprobe._base.report import Finding
+from gpuprobe._diagnosis import BUSY
+from gpuprobe._machine.gpu_status import GpuStatus, narrows_link_when_idle
+from gpuprobe._machine.properties import DeviceProperties
+from gpuprobe._render.units import size
+from gpuprobe._snapshots.machine_state import Snapshot
+from gpuprobe._stress import WORKLOADS, show_figure, title_of
 
 SLOW = 0.8
 """A rate under this share of the usual one is a fault, and not noise."""
@@ -35,9 +34,9 @@ class Gpu:
     def __init__(self, gpu: DeviceProperties, reading: GpuStatus | None) -> None:
         self.index, self.name, self.uuid = gpu.index, gpu.name, gpu.uuid
         self.counters: dict[str, int | None] = {
-            name: getattr(reading, name, None) for name in _COUNTERS
+            name: getattr(reading, name) if reading else None for name in _COUNTERS
         }
-        self.settings = {name: getattr(reading, name, None) for name in _SETTINGS}
+        self.settings = {name: getattr(reading, name) if reading else None for name in _SETTINGS}
         self.settings |= {
             name: getattr(gpu, name)
             for name in ("multiprocessor_count", "ecc_enabled", "total_memory")
@@ -69,13 +68,13 @@ class Node:
 
 def describe_rate(key: RateKey) -> str:
     name, _, peer = key
-    return f"copy to GPU {peer}" if peer is not None else f"{TITLES.get(name, name)} rate"
+    return f"copy to GPU {peer}" if peer is not None else f"{title_of(name)} rate"
 
 
 def show_rate(key: RateKey, rate: float) -> str | None:
-    return Measurement._from_dict(
-        {"unit": "flops" if key[0] == "fp32" else "bytes_per_second"}
-    )._shown(rate)
+    return show_figure(
+        rate, WORKLOADS[key[0]]["unit"] if key[0] in WORKLOADS else "bytes_per_second"
+    )
 
 
 def show(name: str, value: object) -> str:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gpuprobe._properties import DeviceProperties
-from gpuprobe._report import Finding, finding
+from gpuprobe._base.report import Finding, finding
+from gpuprobe._machine.properties import DeviceProperties
+from gpuprobe._snapshots.machine_state import Snapshot
 from gpuprobe._snapshots.node import SLOW, Gpu, Node, describe_rate, setting_id, show, show_rate
-from gpuprobe._snapshots.snapshot import Snapshot
 
 # Where a card sits, and what follows from other fields.
 _NOT_COMPARED = {
@@ -30,7 +30,7 @@ def _change(
 
 
 def _match(old: list[Gpu], new: list[Gpu]) -> list[tuple[Gpu | None, Gpu | None]]:
-    """By UUID, since one lost GPU renumbers the rest; what is left, in order."""
+    """Pair the GPUs by UUID, since one lost GPU renumbers the rest. Those left over pair in order."""
     by_uuid = {gpu.uuid: gpu for gpu in new}
     known = {gpu.uuid for gpu in old}
     strangers = iter([gpu for gpu in new if gpu.uuid not in known])

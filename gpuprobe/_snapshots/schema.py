@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, Literal, get_args, get_origin
 
-from gpuprobe._result import FrozenDict, Result, freeze
+from gpuprobe._base.result import FrozenDict, Result
 
 Reader = Callable[[Any], Any]
 
@@ -26,6 +26,7 @@ _SCALARS: dict[object, set[type]] = {
     type(None): {type(None)},
 }
 _LARGEST = 2.0**64
+_DEEPEST = 32  # levels of evidence; ours has 3, and printing far more would overflow the stack
 
 
 class MismatchError(Exception):
@@ -33,7 +34,7 @@ class MismatchError(Exception):
 
 
 def _plain_types(hint: object) -> set[type] | None:
-    """The JSON types of a hint that has no parts."""
+    """Return the JSON types of a hint that has no parts."""
     if hint in _SCALARS:
         return _SCALARS[hint]
     options = [_plain_types(option) for option in _options(hint)]
@@ -78,6 +79,16 @@ def _sequence(parts: tuple[object, ...]) -> Reader:
     return read
 
 
+def _frozen(value: object, levels: int) -> object:
+    if type(value) is not list and type(value) is not dict:
+        return value
+    if not levels:
+        raise RecursionError
+    if type(value) is dict:
+        return FrozenDict({key: _frozen(item, levels - 1) for key, item in value.items()})
+    return tuple([_frozen(item, levels - 1) for item in value])
+
+
 def _mapping(item: Any) -> Reader:
     types = _plain_types(item)
 
@@ -85,7 +96,7 @@ def _mapping(item: Any) -> Reader:
         if type(value) is not dict:
             raise MismatchError
         if not types:
-            return freeze(value)
+            return _frozen(value, _DEEPEST)
         if types.issuperset(map(type, value.values())):  # the usual case, and much the faster
             return FrozenDict(value)
         return FrozenDict(zip(value, map(reader(item), value.values()), strict=True))
@@ -121,7 +132,7 @@ def _result(cls: type[Result]) -> Reader:
 
 @cache
 def reader(hint: Any) -> Reader:
-    """A function that turns JSON into `hint`, or raises MismatchError."""
+    """Return a function that turns JSON into `hint`, or raises MismatchError."""
     if types := _plain_types(hint):
         return _scalar(types)
     if options := _options(hint):

@@ -14,12 +14,12 @@ Update = Callable[[float], object]
 
 
 def part(update: Update, start: float, end: float) -> Update:
-    """Maps the progress of one step onto its stretch of the whole."""
+    """Map the progress of one step onto its stretch of the whole."""
     return lambda done: update(start + (end - start) * done)
 
 
 def emitting(emit: Callable[[dict[str, Any]], None]) -> Update:
-    """For a child process: sends progress to the parent, once for each percent."""
+    """Make an Update that sends a child's progress to the caller, once for each percent."""
     sent = -1
 
     def update(done: float) -> None:
@@ -33,7 +33,7 @@ def emitting(emit: Callable[[dict[str, Any]], None]) -> Update:
 
 @contextmanager
 def showing(progress: Progress, title: str) -> Iterator[Update]:
-    """None draws a bar on a terminal and in a notebook."""
+    """Give the Update that shows progress. With None, a terminal or a notebook gets a bar."""
     if callable(progress):
         yield progress
         return

@@ -9,17 +9,19 @@ import time
 from collections.abc import Callable
 from functools import partial
 from itertools import permutations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gpuprobe import _core
-from gpuprobe._properties import DeviceProperties
-from gpuprobe._report import Finding, finding
+from gpuprobe._base.report import Finding, finding
+from gpuprobe._machine.properties import DeviceProperties
+from gpuprobe._render.units import plural, size
 from gpuprobe._stress import progress_bar
 from gpuprobe._stress.roster import identify
-from gpuprobe._units import plural, size
 
 if TYPE_CHECKING:
-    from gpuprobe._child import Emit
+    from gpuprobe._base.jobs import Emit
+
+    _Verdict = TypeVar("_Verdict", bound=_core.StepVerdict)
 
 _EVERYTHING = 2**63 - 1
 _INTEGRATED_MEMORY = 1 << 30
@@ -27,6 +29,10 @@ _BAD_GPU = "Run it again with the same seed. If it fails again, take the GPU out
 _BAD_LINK = (
     "Turn off the IOMMU or PCIe ACS, or keep programs from using the link (NCCL_P2P_DISABLE=1)."
 )
+
+
+def _figures(result: _core.StepVerdict) -> dict[str, Any]:
+    return {name: value for name, value in result.items() if name != "cleanup"}
 
 
 class _Steps:
@@ -48,8 +54,9 @@ class _Steps:
                 item = item._replace(message=message, fix=None)
         self.emit({"key": f"{item.id} {key}", "finding": item.to_dict()})
 
-    def cleaned(self, result: dict[str, Any]) -> dict[str, Any]:
-        if trouble := result.pop("cleanup"):
+    def cleaned(self, result: _Verdict) -> _Verdict:
+        """Report it if the step could not clean up after itself."""
+        if trouble := result["cleanup"]:
             self.send("", finding("selftest.cleanup", "fail", f"Cleaning up: {trouble}"))
         return result
 
@@ -64,7 +71,7 @@ class _Steps:
         if gpu.integrated:  # taking all of the host's memory can freeze it
             limit = min(limit, (gpu.total_memory or 0) // 4)
         result = self.cleaned(_core.test_memory(index, limit, inject, None))
-        evidence = {**self.identity(index), **result}
+        evidence = {**self.identity(index), **_figures(result)}
         if result["bad_words"]:
             message = (
                 f"Memory of {identify(gpu)}: {plural(result['bad_words'], 'bad word')} in "
@@ -76,7 +83,9 @@ class _Steps:
             short = result["bytes"] < wanted if wanted else bool(gpu.integrated)
             if short:
                 message += (
-                    "; an integrated GPU is spared more" if gpu.integrated else "; no more was free"
+                    "; only part of an integrated GPU is tested, since it shares its memory with the host"
+                    if gpu.integrated
+                    else "; no more was free"
                 )
             self.send(
                 index, finding("selftest.memory", "warn" if short else "pass", message, **evidence)
@@ -85,7 +94,7 @@ class _Steps:
     def link(self, source: int, target: int, inject: bool) -> None:
         self.begin(f"The copy from GPU {source} to GPU {target}", [source, target])
         result = self.cleaned(_core.test_link(source, target, inject))
-        evidence = {**self.identity(source), "peer": target, **result}
+        evidence = {**self.identity(source), "peer": target, **_figures(result)}
         route = (
             "on one GPU"
             if source == target
@@ -114,7 +123,7 @@ class _Steps:
             _core.life_on_cpu(start, width, height, self.plan["generations"], update),
         )
 
-    def play(self, devices: list[int], inject: bool = False) -> dict[str, Any]:
+    def play(self, devices: list[int], inject: bool = False) -> _core.LifeVerdict:
         unproven = [index for index in devices if index not in self.proven]
         self.begin("The Game of Life", list(dict.fromkeys(unproven or devices)))
         shape = self.plan["width"], self.plan["height"], self.plan["generations"]
@@ -123,7 +132,10 @@ class _Steps:
         return result
 
     def blame(self, devices: list[int], wrong_cells: list[int]) -> tuple[list[int], str]:
-        """Wrong cells spread across slabs, so each GPU gets to play the whole board alone."""
+        """Find the GPUs at fault for a wrong board, and say so in words.
+
+        Wrong cells spread across slabs, so each GPU gets to play the whole board alone.
+        """
         distinct = list(dict.fromkeys(devices))
         alone = (
             distinct
@@ -141,7 +153,7 @@ class _Steps:
     def life(self, devices: list[int], inject: bool) -> None:
         result = self.play(devices, inject)
         shape = {name: self.plan[name] for name in ("width", "height", "generations", "seed")}
-        evidence = {"devices": devices, **shape, **result}
+        evidence = {"devices": devices, **shape, **_figures(result)}
         noun = "GPU" if len(set(devices)) == len(devices) else "slab"
         title = f"Life on {plural(len(devices), noun)}"
         if wrong := sum(result["wrong_cells"]):

@@ -32,7 +32,7 @@ static gp_trial allocate(void **memory, int64_t pages, gp_error *error) {
         *memory = block;
         return GP_FITS;
     }
-    if (attempt.code == cudaErrorMemoryAllocation) {
+    if (attempt.code == GP_CUDA_OUT_OF_MEMORY) {
         return GP_TOO_LARGE;
     }
     gp_check(error, attempt.code, attempt.call);

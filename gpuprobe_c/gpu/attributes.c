@@ -3,6 +3,7 @@
 /* Numbers, not enumerators: a CUDA 12 build must also ask a newer driver for its newer attributes.
  * The names are those of CUDA 13. */
 const gp_attribute gp_attributes[GP_ATTRIBUTE_COUNT] = {
+    /* number, name */
     {1, "MaxThreadsPerBlock"},
     {2, "MaxBlockDimX"},
     {3, "MaxBlockDimY"},

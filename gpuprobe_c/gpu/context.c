@@ -1,6 +1,6 @@
 #include "gpu/context.h"
 
-enum { CAPTURE_MODE_RELAXED = 2, INVALID_CONTEXT = 201, CONTEXT_IS_DESTROYED = 709 };
+enum { CAPTURE_MODE_RELAXED = 2 };
 
 /* After cudaDeviceReset the primary context is still current and still names its device, and a
  * call to the runtime would bring it back to life. Asking the driver for its memory does not. */
@@ -12,7 +12,7 @@ static bool thread_is_on(int device) {
         return false;
     }
     GP_DRIVER(&answer, cuMemGetInfo_v2, &bytes[0], &bytes[1]);
-    return answer.code != CONTEXT_IS_DESTROYED && answer.code != INVALID_CONTEXT;
+    return answer.code != GP_CUDA_CONTEXT_IS_DESTROYED && answer.code != GP_CUDA_INVALID_CONTEXT;
 }
 
 static bool borrow_primary(gp_context *context, gp_error *error) {
@@ -79,4 +79,11 @@ int gp_context_fault(int index) {
     }
     gp_context_leave(&context, &error);
     return gp_error_is_sticky(error.code) ? error.code : 0;
+}
+
+int gp_context_device(void) {
+    gp_error no_context = GP_NO_ERROR(-1);
+    int device = -1;
+    bool found = gp_started_driver_devices() > 0 && GP_DRIVER(&no_context, cuCtxGetDevice, &device);
+    return found ? device : -1;
 }

@@ -31,3 +31,6 @@ bool gp_context_leave(gp_context *context, gp_error *error);
 /* Waits for the context that the process has on this device, if any, and gives CUDA's code if a
  * fault has poisoned it. Otherwise 0. */
 int gp_context_fault(int index);
+
+/* The device of this thread's context, or -1 if it has none. This starts nothing. */
+int gp_context_device(void);

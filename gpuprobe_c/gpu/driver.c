@@ -1,6 +1,6 @@
 #include "gpu/driver.h"
 
-#include "gpu/library.h"
+#include "gpu/shared_library.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -37,11 +37,9 @@ typedef struct {
 /* Loads libcuda.so.1 on first use. */
 const gp_driver_table *gp_driver(void);
 
-enum { GP_SYMBOL_NOT_FOUND = 500 }; /* CUDA_ERROR_NOT_FOUND */
-
 #define GP_DRIVER(error, function, ...)                                                            \
     gp_check(error,                                                                                \
-             gp_driver()->function ? gp_driver()->function(__VA_ARGS__) : GP_SYMBOL_NOT_FOUND,     \
+             gp_driver()->function ? gp_driver()->function(__VA_ARGS__) : GP_CUDA_NOT_FOUND,       \
              #function)
 
 /* The device count if any library has started the driver in this process, else -1. This neither

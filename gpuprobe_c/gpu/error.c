@@ -19,13 +19,17 @@ const char *gp_error_text(int code) {
 }
 
 bool gp_error_is_sticky(int code) {
-    /* Those of which CUDA's header says that the process must be relaunched, and uncorrectable ECC.
-     * Numbers, since older toolkits lack some of the names. */
-    static const int codes[] = {214, 226, 700, 702, 710, 714, 715,
-                                716, 717, 718, 719, 721, 810, 911};
+    static const struct {
+        int code;
+        bool sticky;
+    } codes[] = {
+#define X(name, code, sticky) {code, sticky},
+        GP_CUDA_CODES(X)
+#undef X
+    };
     for (size_t i = 0; i < sizeof codes / sizeof *codes; i++) {
-        if (codes[i] == code) {
-            return true;
+        if (codes[i].code == code) {
+            return codes[i].sticky;
         }
     }
     return false;

@@ -1,10 +1,17 @@
 /* How the GPU layer reports failure: a function returns false and fills in a gp_error. */
 #pragma once
 
+#include "model/cuda_codes.h"
+
 #include <stdbool.h>
 
 /* Causes of our own. CUDA's codes are positive, and the same in the runtime and the driver. */
-enum { GP_INTERRUPTED = -1, GP_NO_HOST_MEMORY = -2, GP_FORKED = -3 };
+enum {
+    GP_INTERRUPTED = -1,
+    GP_NO_HOST_MEMORY = -2,
+    GP_FORKED = -3,
+    GP_REENTERED = -4, /* a signal handler asked for memory that its own thread is measuring */
+};
 
 typedef struct {
     int code;         /* 0 while all is well */
@@ -18,6 +25,11 @@ typedef struct {
 bool gp_check(gp_error *error, int code, const char *call);
 
 #define GP_CUDA(error, function, ...) gp_check(error, (int)function(__VA_ARGS__), #function)
+
+/* The code to show. For a fork it is what CUDA itself answers in a forked child. */
+static inline int gp_cuda_code(const gp_error *error) {
+    return error->code == GP_FORKED ? GP_CUDA_NOT_INITIALIZED : error->code;
+}
 
 const char *gp_error_name(int code);
 const char *gp_error_text(int code);

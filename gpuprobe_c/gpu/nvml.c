@@ -1,13 +1,13 @@
 #include "gpu/nvml.h"
 
-#include "gpu/library.h"
+#include "gpu/shared_library.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 static pthread_once_t loaded = PTHREAD_ONCE_INIT;
-static pthread_once_t started = PTHREAD_ONCE_INIT;
 static gp_nvml_table table;
-static bool running;
+static atomic_bool kept_open;
 
 static void load(void) {
     static const gp_symbol symbols[] = {
@@ -23,17 +23,35 @@ const gp_nvml_table *gp_nvml(void) {
     return &table;
 }
 
-static void start(void) {
-    running = GP_NVML(nvmlInit_v2, ) == 0;
+int gp_nvml_open(void) {
+    return gp_nvml()->nvmlInit_v2 ? gp_nvml()->nvmlInit_v2() : GP_NVML_LIBRARY_NOT_FOUND;
 }
 
-bool gp_nvml_keep_started(void) {
-    (void)pthread_once(&started, start);
-    return running;
+void gp_nvml_close(void) {
+    (void)GP_NVML(nvmlShutdown, );
+}
+
+bool gp_nvml_keep_open(void) {
+    if (!kept_open && gp_nvml_open() == 0 && atomic_exchange(&kept_open, true)) {
+        gp_nvml_close(); /* another thread opened the lasting session meanwhile */
+    }
+    return kept_open;
+}
+
+const char *gp_nvml_error_name(int code) {
+    switch (code) {
+#define X(name, number, text)                                                                      \
+    case number:                                                                                   \
+        return text;
+        GP_NVML_CODES(X)
+#undef X
+    default:
+        return NULL;
+    }
 }
 
 static bool find(const char *uuid, gp_nvml_device *device) {
-    return gp_nvml_keep_started() && GP_NVML(nvmlDeviceGetHandleByUUID, uuid, device) == 0;
+    return gp_nvml_keep_open() && GP_NVML(nvmlDeviceGetHandleByUUID, uuid, device) == 0;
 }
 
 int64_t gp_nvml_free_memory(const char *uuid) {

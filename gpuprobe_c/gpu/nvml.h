@@ -20,10 +20,18 @@ const gp_nvml_table *gp_nvml(void);
 #define GP_NVML(function, ...)                                                                     \
     (gp_nvml()->function ? gp_nvml()->function(__VA_ARGS__) : GP_NVML_FUNCTION_NOT_FOUND)
 
-/* Starts NVML for the rest of the process. False if it does not start. */
-bool gp_nvml_keep_started(void);
+/* Opens a session and returns NVML's code. After 0, call gp_nvml_close(). NVML counts its sessions,
+ * so closing ours leaves those of other threads and libraries open. */
+int gp_nvml_open(void);
+void gp_nvml_close(void);
 
-/* For callers that have started CUDA, which stays started too. Both give -1 where NVML cannot tell.
+/* Keeps one session open for the rest of the process. After a failure, the next call tries again.
  */
+bool gp_nvml_keep_open(void);
+
+/* The name of a return code, such as "gpu_is_lost". NULL for one that is not in our table. */
+const char *gp_nvml_error_name(int code);
+
+/* Both keep a session open, and give -1 where NVML cannot tell. */
 int64_t gp_nvml_free_memory(const char *uuid);
 int gp_nvml_compute_processes(const char *uuid);

@@ -3,14 +3,38 @@
 
 typedef struct nvmlDevice_st *gp_nvml_device;
 
-/* Each is nvml.h's constant of the same name, without "GP_" and, for a code, "ERROR_". */
+// clang-format off
+#define GP_NVML_CODES(X) \
+    /* NVML_ERROR_...         code   as users see it */ \
+    X(INVALID_ARGUMENT,           2,  "invalid_argument") \
+    X(NOT_SUPPORTED,              3,  "not_supported") \
+    X(NO_PERMISSION,              4,  "no_permission") \
+    X(NOT_FOUND,                  6,  "not_found") \
+    X(INSUFFICIENT_SIZE,          7,  "insufficient_size") \
+    X(INSUFFICIENT_POWER,         8,  "insufficient_power") \
+    X(DRIVER_NOT_LOADED,          9,  "driver_not_loaded") \
+    X(TIMEOUT,                   10,  "timeout") \
+    X(IRQ_ISSUE,                 11,  "irq_issue") \
+    X(LIBRARY_NOT_FOUND,         12,  "library_not_found") \
+    X(FUNCTION_NOT_FOUND,        13,  "function_not_found") \
+    X(CORRUPTED_INFOROM,         14,  "corrupted_inforom") \
+    X(GPU_IS_LOST,               15,  "gpu_is_lost") \
+    X(RESET_REQUIRED,            16,  "reset_required") \
+    X(OPERATING_SYSTEM,          17,  "operating_system") \
+    X(LIB_RM_VERSION_MISMATCH,   18,  "lib_rm_version_mismatch") \
+    X(MEMORY,                    20,  "memory") \
+    X(GPU_NOT_FOUND,             28,  "gpu_not_found") \
+    X(UNKNOWN,                  999,  "unknown")
+// clang-format on
+
 enum {
-    GP_NVML_NOT_SUPPORTED = 3,
-    GP_NVML_INSUFFICIENT_SIZE = 7,
-    GP_NVML_LIBRARY_NOT_FOUND = 12,
-    GP_NVML_FUNCTION_NOT_FOUND = 13,
-    GP_NVML_MEMORY = 20,
+#define X(name, number, text) GP_NVML_##name = (number),
+    GP_NVML_CODES(X)
+#undef X
 };
+
+/* Each is nvml.h's constant of the same name without "GP_". */
+enum { GP_NVML_GPU_FABRIC_STATE_COMPLETED = 3 };
 enum { GP_NVML_TEMPERATURE_GPU = 0, GP_NVML_CLOCK_SM = 1, GP_NVML_CLOCK_MEM = 2 };
 enum { GP_NVML_MEMORY_ERROR_TYPE_CORRECTED = 0, GP_NVML_MEMORY_ERROR_TYPE_UNCORRECTED = 1 };
 enum { GP_NVML_VOLATILE_ECC = 0, GP_NVML_DEVICE_UUID_V2_BUFFER_SIZE = 96 };

@@ -14,6 +14,7 @@ static const struct {
     size_t field;
     bool zero_is_unknown;
 } sources[] = {
+    /* attribute, field, whether 0 means unknown */
     {cudaDevAttrComputeCapabilityMajor, FIELD(major), false},
     {cudaDevAttrComputeCapabilityMinor, FIELD(minor), false},
     {cudaDevAttrMultiProcessorCount, FIELD(multiprocessor_count), true},
@@ -58,7 +59,7 @@ static bool read_attributes(int index, gp_properties *properties, gp_error *erro
                                           (enum cudaDeviceAttr)id, index);
         if (properties->answered[i]) {
             store(&properties->device, id, properties->values[i]);
-        } else if (attempt.code != cudaErrorInvalidValue && attempt.code != cudaErrorNotSupported) {
+        } else if (attempt.code != GP_CUDA_INVALID_VALUE && attempt.code != GP_CUDA_NOT_SUPPORTED) {
             return gp_check(error, attempt.code, attempt.call);
         }
     }

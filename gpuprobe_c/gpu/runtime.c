@@ -30,7 +30,7 @@ bool gp_device_count(int *count, gp_error *error) {
     }
     (void)pthread_once(&first_call, before_first_call);
     if (!GP_CUDA(error, cudaGetDeviceCount, count)) {
-        unusable = error->code != cudaErrorNoDevice && error->code != cudaErrorInvalidDevice;
+        unusable = error->code != GP_CUDA_NO_DEVICE && error->code != GP_CUDA_INVALID_DEVICE;
         return false;
     }
     known_count = *count;

@@ -1,7 +1,7 @@
 #include "gpu/smoke.h"
 
 #include "gpu/allocation.h"
-#include "gpu/pattern.h"
+#include "gpu/pattern_tester.h"
 
 enum { WORDS = 1024 };
 

@@ -1,4 +1,6 @@
 // The work that bench() times. The grid covers the buffer exactly.
+//
+// Target: compute_50
 #include "kernels/shapes.h"
 
 static __device__ unsigned vector_index(int step) {

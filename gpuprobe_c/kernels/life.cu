@@ -1,5 +1,7 @@
 // One generation of the Game of Life on a slab, a bit a cell (see model/board.h). Both buffers have
 // a halo row above and below the slab's own `rows` rows.
+//
+// Target: compute_50
 #include "kernels/shapes.h"
 
 // 128 cells of a row, each with the two-bit count of itself and the cells to either side.

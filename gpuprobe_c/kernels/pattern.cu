@@ -1,5 +1,7 @@
 // Writes and checks the test pattern over words `first` to `end`. `flip` is XORed into every word.
-#include "model/pattern.h"
+//
+// Target: compute_50
+#include "model/pattern_word.h"
 
 extern "C" {
 

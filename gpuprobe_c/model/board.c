@@ -1,6 +1,6 @@
 #include "model/board.h"
 
-#include "model/pattern.h"
+#include "model/pattern_word.h"
 
 size_t gp_row_bytes(gp_board board) {
     return ((size_t)board.width + 127) / 128 * 16;

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { GP_MAX_BOARD_SIDE = 1 << 20 }; /* the kernel numbers its threads in 32 bits */
+
 typedef struct {
     int width, height;
 } gp_board;

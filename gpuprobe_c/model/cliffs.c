@@ -6,14 +6,14 @@ static gp_variant try_variant(const gp_launch_request *request, gp_usage usage, 
     int limits[GP_LIMIT_COUNT];
     int blocks = block_size > request->max_block_size
                      ? 0
-                     : gp_blocks_per_sm(&request->sm, &usage, block_size, limits);
+                     : gp_blocks_per_sm(&request->gpu.sm, &usage, block_size, limits);
     return (gp_variant){
         .registers = usage.registers,
         .barriers = usage.barriers,
         .block_size = block_size,
         .blocks = blocks,
         .shared = usage.static_shared + gp_dynamic_shared(&usage, block_size),
-        .occupancy = gp_occupancy(&request->sm, block_size, blocks),
+        .occupancy = gp_occupancy(&request->gpu.sm, block_size, blocks),
     };
 }
 
@@ -25,7 +25,7 @@ static gp_usage with_shared(gp_usage usage, int64_t bytes) {
 
 /* Several limits may bind at once, and then each has to give. */
 static gp_variant find_leaner(const gp_launch_request *request, const gp_launch *launch) {
-    const gp_sm *sm = &request->sm;
+    const gp_sm *sm = &request->gpu.sm;
     gp_usage usage = request->usage;
     int wanted = launch->blocks_per_sm + 1;
     if (launch->limits[GP_BY_SHARED_MEMORY] < wanted) {
@@ -47,7 +47,7 @@ static gp_variant find_leaner(const gp_launch_request *request, const gp_launch 
 
 static gp_variant find_better_size(const gp_launch_request *request, const gp_launch *launch,
                                    gp_usage usage) {
-    int size = gp_best_block(&request->sm, &usage, request->max_block_size);
+    int size = gp_best_block(&request->gpu.sm, &usage, request->max_block_size);
     gp_variant best = try_variant(request, usage, size);
     return best.occupancy > launch->occupancy ? best : none;
 }
@@ -94,7 +94,7 @@ static double occupancy_at(const gp_launch_request *request, int block_size, gp_
 
 int gp_occupancy_curve(const gp_launch_request *request, const gp_launch *launch, gp_axis axis,
                        gp_step steps[GP_MAX_STEPS]) {
-    const gp_sm *sm = &request->sm;
+    const gp_sm *sm = &request->gpu.sm;
     /* Each resource is handed out in units, so nothing changes within a stride. */
     const struct {
         int stride, most;

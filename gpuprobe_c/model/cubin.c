@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 enum { SYMBOL_TABLE = 2, SYMBOL_SIZE = 24, FUNCTION = 2, ENTRY_POINT = 0x10 };
-enum { NEW_ABI = 8, RESERVED_SHARED = 1024, FIRST_SM_TO_STORE_RESERVE = 90 };
+enum { NEW_ABI = 8, FIRST_SM_TO_STORE_RESERVE = 90 };
 enum { MAX_NAME = 1 << 20, MAX_KERNELS = 100000 };
 
 /* The records of .nv.info, .nv.info.KERNEL and .nv.compat. */
@@ -220,9 +220,9 @@ static gp_problem read_shared(reader *from, const gp_section *section, gp_cubin_
     if (section->size > INT32_MAX) {
         return "corrupt: a kernel has an impossible amount of shared memory";
     }
-    bool has_reserve = !from->cubin->relocatable && section->size >= RESERVED_SHARED &&
+    bool has_reserve = !from->cubin->relocatable && section->size >= GP_RESERVED_SHARED &&
                        from->cubin->target.sm >= FIRST_SM_TO_STORE_RESERVE;
-    kernel->static_shared = (int64_t)section->size - (has_reserve ? RESERVED_SHARED : 0);
+    kernel->static_shared = (int64_t)section->size - (has_reserve ? GP_RESERVED_SHARED : 0);
     return NULL;
 }
 

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "model/elf.h"
+#include "model/target.h"
 
-typedef struct {
-    int sm;      /* 90 for sm_90 */
-    char suffix; /* 'a', 'f' or 0 */
-} gp_target;
+/* From sm_90, a linked cubin counts these bytes, which the system reserves, as shared memory. */
+enum { GP_RESERVED_SHARED = 1024 };
 
 /* A figure that the file does not give is GP_UNKNOWN. */
 typedef struct {

@@ -15,7 +15,7 @@ __attribute__((format(printf, 2, 3))) static bool refuse(gp_launch *launch, cons
 
 static bool refuse_shared(const gp_launch_request *request, int size, gp_launch *launch) {
     const gp_usage *usage = &request->usage;
-    int64_t budget = gp_shared_budget(&request->sm, 1);
+    int64_t budget = gp_shared_budget(&request->gpu.sm, 1);
     int64_t needed = usage->static_shared + gp_dynamic_shared(usage, size);
     const char *argument = "dynamic_shared_memory";
     int64_t nearest = budget - usage->static_shared - usage->shared_per_thread * size;
@@ -37,13 +37,13 @@ static bool refuse_shared(const gp_launch_request *request, int size, gp_launch 
 
 static bool refuse_registers(const gp_launch_request *request, int size, gp_launch *launch) {
     int fewer = request->usage.registers;
-    while (fewer > 0 && gp_largest_block_for_registers(&request->sm, fewer) < size) {
+    while (fewer > 0 && gp_largest_block_for_registers(&request->gpu.sm, fewer) < size) {
         fewer--;
     }
     return refuse(launch,
                   "%d threads with %d registers each do not fit in the %d registers of a block: "
                   "use a block_size of at most %d, or at most %d registers",
-                  size, request->usage.registers, request->sm.registers_per_block,
+                  size, request->usage.registers, request->gpu.sm.registers_per_block,
                   launch->max_launchable_block_size, fewer);
 }
 
@@ -52,20 +52,20 @@ static bool accept_block(const gp_launch_request *request, gp_launch *launch) {
     const int *dim = request->block_dim;
     int largest = launch->max_launchable_block_size;
     double threads = (double)dim[0] * dim[1] * dim[2]; /* the product may pass 64 bits */
-    if (threads > request->sm.threads_per_block) {
+    if (threads > request->gpu.sm.threads_per_block) {
         return refuse(launch,
                       "a block of %.0f threads is over the limit of %d threads per block: "
                       "use a block_size of at most %d",
-                      threads, request->sm.threads_per_block, largest);
+                      threads, request->gpu.sm.threads_per_block, largest);
     }
     for (int axis = 0; axis < 3; axis++) {
-        if (dim[axis] > request->max_block_dim[axis]) {
+        if (dim[axis] > request->gpu.max_block_dim[axis]) {
             return refuse(launch, "block_size is %d along %c, where the limit is %d", dim[axis],
-                          'x' + axis, request->max_block_dim[axis]);
+                          'x' + axis, request->gpu.max_block_dim[axis]);
         }
     }
     int size = launch->block_size = (int)threads;
-    if (size > gp_largest_block_for_registers(&request->sm, request->usage.registers)) {
+    if (size > gp_largest_block_for_registers(&request->gpu.sm, request->usage.registers)) {
         return refuse_registers(request, size, launch);
     }
     if (size > request->max_block_size) {
@@ -78,24 +78,25 @@ static bool accept_block(const gp_launch_request *request, gp_launch *launch) {
 }
 
 static bool size_grid(const gp_launch_request *request, gp_launch *launch) {
-    launch->min_grid_size =
-        request->sm_count == GP_UNKNOWN ? GP_UNKNOWN : request->sm_count * launch->blocks_per_sm;
+    launch->min_grid_size = request->gpu.sm_count == GP_UNKNOWN
+                                ? GP_UNKNOWN
+                                : request->gpu.sm_count * launch->blocks_per_sm;
     launch->grid_size = GP_UNKNOWN;
     if (request->elements == GP_UNKNOWN) {
         return true;
     }
     launch->grid_size =
         request->elements / launch->block_size + (request->elements % launch->block_size != 0);
-    return launch->grid_size <= request->max_grid_size ||
+    return launch->grid_size <= request->gpu.max_grid_size ||
            refuse(launch,
                   "%" PRId64 " elements need %" PRId64 " blocks and the grid limit is %d: "
                   "cover at most %" PRId64 " elements a launch, or use a grid-stride loop",
-                  request->elements, launch->grid_size, request->max_grid_size,
-                  (int64_t)request->max_grid_size * launch->block_size);
+                  request->elements, launch->grid_size, request->gpu.max_grid_size,
+                  (int64_t)request->gpu.max_grid_size * launch->block_size);
 }
 
 bool gp_plan_launch(const gp_launch_request *request, gp_launch *launch) {
-    const gp_sm *sm = &request->sm;
+    const gp_sm *sm = &request->gpu.sm;
     const gp_usage *usage = &request->usage;
     launch->max_launchable_block_size = gp_largest_block(sm, usage, request->max_block_size);
     if (launch->max_launchable_block_size == 0) {

@@ -3,10 +3,15 @@
 
 #include "model/occupancy.h"
 
+/* What a GPU allows a launch. */
 typedef struct {
     gp_sm sm;
     int64_t sm_count; /* or GP_UNKNOWN */
     int max_block_dim[3], max_grid_size;
+} gp_launch_limits;
+
+typedef struct {
+    gp_launch_limits gpu;
     gp_usage usage;
     int block_dim[3];   /* all 0 to have the best size picked */
     int max_block_size; /* the user's bound or the kernel's, or GP_UNLIMITED */

@@ -1,61 +1,104 @@
 #include "model/size.h"
 
+#include "model/gpu_names.h"
+
 #include <string.h>
 
 __extension__ typedef unsigned __int128 wide;
 
 enum { MAX_DIGITS = 22 }; /* 10^22 times the largest unit still fits in `wide` */
 
-/* Not tolower(), which follows the locale. */
-static int lower(int letter) {
-    return letter >= 'A' && letter <= 'Z' ? letter + ('a' - 'A') : letter;
-}
-
 static const char *skip_spaces(const char *text) {
     return text + strspn(text, " \t\r\n");
+}
+
+static bool is_digit(char letter) {
+    return letter >= '0' && letter <= '9';
 }
 
 /* The bytes in the unit that makes up the rest of the text, or 0 if it is no unit. */
 static uint64_t read_unit(const char *text) {
     static const char prefixes[] = "kmgtp";
-    const char *prefix = *text ? strchr(prefixes, lower(*text)) : NULL;
+    const char *prefix = *text ? strchr(prefixes, gp_lower(*text)) : NULL;
     uint64_t unit = 1;
     if (prefix) {
         text++;
-        uint64_t base = lower(*text) == 'b' ? 1000 : 1024;
-        text += lower(*text) == 'i';
+        uint64_t base = gp_lower(*text) == 'b' ? 1000 : 1024;
+        text += gp_lower(*text) == 'i';
         for (const char *step = prefixes; step <= prefix; step++) {
             unit *= base;
         }
     }
-    text += lower(*text) == 'b';
+    for (const char *word = "bytes"; *word && gp_lower(*text) == *word; word++) {
+        text++;
+        if (*word == 'y' && (gp_lower(text[0]) != 't' || gp_lower(text[1]) != 'e')) {
+            return 0; /* only "b", "byte" and "bytes" are words */
+        }
+    }
     return *skip_spaces(text) ? 0 : unit;
 }
 
-bool gp_parse_size(const char *text, int64_t *bytes) {
-    wide mantissa = 0;
-    wide divisor = 1;
-    int digits = 0;
-    bool fraction = false;
-    for (text = skip_spaces(text); digits <= MAX_DIGITS; text++) {
-        if (*text >= '0' && *text <= '9') {
-            mantissa = mantissa * 10 + (unsigned)(*text - '0');
-            divisor *= fraction ? 10 : 1;
-            digits++;
-        } else if (*text == '.' && !fraction) {
-            fraction = true;
+/* The number is mantissa / divisor. */
+typedef struct {
+    wide mantissa, divisor;
+    int digits;
+} decimal;
+
+static const char *read_digits(const char *text, bool after_point, decimal *number) {
+    for (; is_digit(*text) && number->digits <= MAX_DIGITS; text++, number->digits++) {
+        number->mantissa = number->mantissa * 10 + (unsigned)(*text - '0');
+        number->divisor *= after_point ? 10 : 1;
+    }
+    return text;
+}
+
+/* A comma counts only between groups of three digits, so "1,5" and "0,500" stay unread. */
+static const char *read_whole_part(const char *text, decimal *number) {
+    bool may_group = *text != '0';
+    text = read_digits(text, false, number);
+    may_group = may_group && number->digits >= 1 && number->digits <= 3;
+    while (may_group && *text == ',' && strspn(text + 1, "0123456789") == 3) {
+        text = read_digits(text + 1, false, number);
+    }
+    return text;
+}
+
+/* Reads the "e9" of "8e9". */
+static const char *read_exponent(const char *text, decimal *number) {
+    const char *digits = gp_lower(*text) == 'e' ? text + 1 + (text[1] == '+') : "";
+    if (!is_digit(*digits)) {
+        return text;
+    }
+    decimal power = {0};
+    text = read_digits(digits, false, &power);
+    for (; power.mantissa > 0 && number->digits <= MAX_DIGITS; power.mantissa--) {
+        if (number->divisor > 1) {
+            number->divisor /= 10;
         } else {
-            break;
+            read_digits("0", false, number);
         }
     }
-    uint64_t unit = read_unit(skip_spaces(text));
-    if (digits == 0 || digits > MAX_DIGITS || unit == 0) {
+    return text;
+}
+
+bool gp_parse_size(const char *text, int64_t *bytes) {
+    decimal number = {.divisor = 1};
+    text = read_whole_part(skip_spaces(text), &number);
+    if (*text == '.') {
+        text = read_digits(text + 1, true, &number);
+    }
+    if (number.digits == 0) {
         return false;
     }
+    uint64_t unit = read_unit(skip_spaces(read_exponent(text, &number)));
+    if (number.digits > MAX_DIGITS || unit == 0) {
+        return false;
+    }
+    wide size = number.mantissa * unit / number.divisor;
     /* "1.5" is more likely a forgotten unit than one byte. */
-    if ((unit == 1 && mantissa % divisor) || mantissa * unit / divisor > INT64_MAX) {
+    if ((unit == 1 && number.mantissa % number.divisor) || size > INT64_MAX) {
         return false;
     }
-    *bytes = (int64_t)(mantissa * unit / divisor);
+    *bytes = (int64_t)size;
     return true;
 }

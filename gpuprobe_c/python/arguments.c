@@ -1,11 +1,12 @@
-/* Numbers and sizes from Python, checked so that nothing wraps. */
+/* Numbers, sizes and names from Python, checked so that nothing wraps. */
 #include "python/module.h"
 
 #include "model/size.h"
 
+#include <math.h>
 #include <string.h>
 
-static bool wrong_type(PyObject *value, const char *name, const char *wanted) {
+bool gp_wrong_type(PyObject *value, const char *name, const char *wanted) {
     PyObject *type = PyObject_GetAttrString((PyObject *)Py_TYPE(value), "__name__");
     if (type) {
         PyErr_Format(PyExc_TypeError, "%s must be %s, not %S", name, wanted, type);
@@ -14,14 +15,14 @@ static bool wrong_type(PyObject *value, const char *name, const char *wanted) {
     return false;
 }
 
-static bool is_integer(PyObject *value) {
+bool gp_is_integer(PyObject *value) {
     return PyIndex_Check(value) && !PyBool_Check(value);
 }
 
-bool gp_as_integer(PyObject *value, const char *name, int64_t least, int64_t most,
+bool gp_as_integer(PyObject *module, PyObject *value, const char *name, int64_t least, int64_t most,
                    int64_t *number) {
-    if (!is_integer(value)) {
-        return wrong_type(value, name, "an integer");
+    if (!gp_is_integer(value)) {
+        return gp_wrong_type(value, name, "an integer");
     }
     int overflow = 0;
     long long found = PyLong_AsLongLongAndOverflow(value, &overflow);
@@ -29,14 +30,15 @@ bool gp_as_integer(PyObject *value, const char *name, int64_t least, int64_t mos
         return false;
     }
     if (overflow) {
-        PyErr_Format(PyExc_ValueError, "%s must be from %lld to %lld, not a number over 64 bits",
-                     name, (long long)least, (long long)most);
+        gp_raise_as(module, GP_ArgumentError,
+                    "%s must be from %lld to %lld, not a number over 64 bits", name,
+                    (long long)least, (long long)most);
     } else if (found < least && most >= INT32_MAX) {
-        PyErr_Format(PyExc_ValueError, "%s must be at least %lld, not %lld", name, (long long)least,
-                     found);
+        gp_raise_as(module, GP_ArgumentError, "%s must be at least %lld, not %lld", name,
+                    (long long)least, found);
     } else if (found < least || found > most) {
-        PyErr_Format(PyExc_ValueError, "%s must be from %lld to %lld, not %lld", name,
-                     (long long)least, (long long)most, found);
+        gp_raise_as(module, GP_ArgumentError, "%s must be from %lld to %lld, not %lld", name,
+                    (long long)least, (long long)most, found);
     } else {
         *number = found;
         return true;
@@ -44,49 +46,88 @@ bool gp_as_integer(PyObject *value, const char *name, int64_t least, int64_t mos
     return false;
 }
 
-bool gp_as_size(PyObject *value, const char *name, int64_t most, int64_t *bytes) {
-    if (is_integer(value)) {
-        return gp_as_integer(value, name, 0, most, bytes);
+static bool is_whole_float(PyObject *value) {
+    double number = PyFloat_Check(value) ? PyFloat_AsDouble(value) : NAN;
+    return isfinite(number) && (fabs(number) >= 0x1p53 || number == (double)(int64_t)number);
+}
+
+bool gp_as_size(PyObject *module, PyObject *value, const char *name, int64_t most, int64_t *bytes) {
+    if (gp_is_integer(value) || is_whole_float(value)) {
+        PyObject *whole = PyNumber_Long(value);
+        bool ok = whole && gp_as_integer(module, whole, name, 0, most, bytes);
+        Py_XDECREF(whole);
+        return ok;
     }
     if (!PyUnicode_Check(value)) {
-        return wrong_type(value, name, "a whole number of bytes or text such as '8GiB'");
+        return gp_wrong_type(value, name, "a whole number of bytes or text such as '8GiB'");
     }
     Py_ssize_t length = 0;
     const char *text = PyUnicode_AsUTF8AndSize(value, &length);
     if (!text || strlen(text) != (size_t)length || !gp_parse_size(text, bytes)) {
         PyErr_Clear();
-        PyErr_Format(PyExc_ValueError,
-                     "%s must be a size such as 4096, '512MiB' or '1.5 GB', not %.80R", name,
-                     value);
+        gp_raise_as(module, GP_ArgumentError,
+                    "%s must be a size such as 4096, '512MiB' or '1.5 GB', not %.80R", name, value);
         return false;
     }
     if (*bytes > most) {
-        PyErr_Format(PyExc_ValueError, "%s must be at most %lld bytes, not %.80R", name,
-                     (long long)most, value);
+        gp_raise_as(module, GP_ArgumentError, "%s must be at most %lld bytes, not %.80R", name,
+                    (long long)most, value);
         return false;
     }
     return true;
 }
 
-static PyObject *as_integer(PyObject *Py_UNUSED(module), PyObject *args) {
+PyObject *gp_encode(PyObject *text) {
+    return PyUnicode_AsEncodedString(text, "utf-8", "replace");
+}
+
+/* 1 for a letter or a digit of any script, 0 for anything else, and -1 after an exception. */
+static int is_alphanumeric(Py_UCS4 character) {
+    PyObject *text = PyUnicode_FromOrdinal((int)character);
+    PyObject *answer = text ? PyObject_CallMethod(text, "isalnum", NULL) : NULL;
+    int found = answer ? answer == Py_True : -1;
+    Py_XDECREF(text);
+    Py_XDECREF(answer);
+    return found;
+}
+
+bool gp_as_plain_name(PyObject *text, char name[GP_NAME_SIZE]) {
+    PyObject *stripped = PyObject_CallMethod(text, "strip", NULL);
+    Py_ssize_t length = stripped ? PyUnicode_GetLength(stripped) : -1;
+    int is_foreign = length >= GP_NAME_SIZE;
+    memset(name, 0, GP_NAME_SIZE);
+    for (Py_ssize_t i = 0; !is_foreign && i < length; i++) {
+        Py_UCS4 character = PyUnicode_ReadChar(stripped, i);
+        bool is_ascii = character > 0 && character < 128;
+        name[i] = (char)(is_ascii ? gp_lower((char)character) : '?');
+        is_foreign = is_ascii ? 0 : is_alphanumeric(character);
+    }
+    if (is_foreign) {
+        name[0] = '\0';
+    }
+    Py_XDECREF(stripped);
+    return length >= 0 && is_foreign >= 0;
+}
+
+static PyObject *as_integer(PyObject *module, PyObject *args) {
     PyObject *value = NULL;
     const char *name = NULL;
     long long least = 0;
     long long most = 0;
     int64_t number = 0;
     if (!PyArg_ParseTuple(args, "OsLL", &value, &name, &least, &most) ||
-        !gp_as_integer(value, name, least, most, &number)) {
+        !gp_as_integer(module, value, name, least, most, &number)) {
         return NULL;
     }
     return PyLong_FromLongLong(number);
 }
 
-static PyObject *as_size(PyObject *Py_UNUSED(module), PyObject *args) {
+static PyObject *as_size(PyObject *module, PyObject *args) {
     PyObject *value = NULL;
     const char *name = NULL;
     int64_t bytes = 0;
     if (!PyArg_ParseTuple(args, "Os", &value, &name) ||
-        !gp_as_size(value, name, INT64_MAX, &bytes)) {
+        !gp_as_size(module, value, name, INT64_MAX, &bytes)) {
         return NULL;
     }
     return PyLong_FromLongLong(bytes);
@@ -96,6 +137,6 @@ PyMethodDef gp_argument_methods[] = {
     {"as_integer", as_integer, METH_VARARGS,
      "as_integer(value, name, least, most, /)\n--\n\nCheck the argument called `name`."},
     {"as_size", as_size, METH_VARARGS,
-     "as_size(value, name, /)\n--\n\nThe bytes meant by the argument called `name`."},
+     "as_size(value, name, /)\n--\n\nReturn the bytes meant by the argument called `name`."},
     {0},
 };

@@ -3,26 +3,29 @@
 
 #include <stdarg.h>
 
-enum { INITIALIZATION_ERROR = 3 }; /* what CUDA itself answers in a forked child */
-
-static PyObject *bound(PyObject *module, gp_bound which) {
-    PyObject *object = gp_module_state(module)->bound[which];
-    return object ? object : PyExc_RuntimeError; /* unbound only while the module is torn down */
+static PyObject *describe_failure(const gp_error *error) {
+    int code = gp_cuda_code(error);
+    return Py_BuildValue("{si ss ss ss sN sO sO}", "code", code, "name", gp_error_name(code),
+                         "text", gp_error_text(code), "call", error->call, "device",
+                         gp_number_or_none(error->device), "forked",
+                         error->code == GP_FORKED ? Py_True : Py_False, "sticky",
+                         gp_error_is_sticky(code) ? Py_True : Py_False);
 }
 
 PyObject *gp_raise(PyObject *module, const gp_error *error) {
-    if (PyErr_Occurred()) { /* from the monitor; it outranks a failure to clean up */
+    if (PyErr_Occurred()) { /* such as Ctrl-C; it outranks a failure to clean up */
         return NULL;
     }
     if (error->code == GP_NO_HOST_MEMORY) {
         return PyErr_NoMemory();
     }
-    bool forked = error->code == GP_FORKED;
-    int code = forked ? INITIALIZATION_ERROR : error->code;
-    PyObject *exception = PyObject_CallFunction(
-        bound(module, GP_CUDA_ERROR_MAKER), "isssNOO", code, gp_error_name(code),
-        gp_error_text(code), error->call, gp_number_or_none(error->device),
-        forked ? Py_True : Py_False, gp_error_is_sticky(code) ? Py_True : Py_False);
+    if (error->code == GP_REENTERED) {
+        return gp_raise_as(module, GP_Error,
+                           "max_alloc() is already running in this thread, so a signal handler "
+                           "cannot measure memory until it returns");
+    }
+    PyObject *make = gp_bound_object(module, GP_make_cuda_error);
+    PyObject *exception = make ? PyObject_CallFunction(make, "N", describe_failure(error)) : NULL;
     if (exception) {
         PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
         Py_DECREF(exception);
@@ -31,9 +34,12 @@ PyObject *gp_raise(PyObject *module, const gp_error *error) {
 }
 
 PyObject *gp_raise_as(PyObject *module, gp_bound type, const char *format, ...) {
-    va_list values;
-    va_start(values, format);
-    PyErr_FormatV(bound(module, type), format, values);
-    va_end(values);
+    PyObject *exception_type = gp_bound_object(module, type);
+    if (exception_type) {
+        va_list values;
+        va_start(values, format);
+        PyErr_FormatV(exception_type, format, values);
+        va_end(values);
+    }
     return NULL;
 }

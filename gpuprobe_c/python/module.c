@@ -5,31 +5,59 @@ gp_state *gp_module_state(PyObject *module) {
     return PyModule_GetState(module);
 }
 
-static PyObject *bind(PyObject *module, PyObject *args) {
-    PyObject **bound = gp_module_state(module)->bound;
-    if (PyTuple_Size(args) != GP_BOUND_COUNT) {
-        return PyErr_Format(PyExc_TypeError, "bind() takes %d arguments", GP_BOUND_COUNT);
+static const char *const bound_names[] = {
+#define X(name) #name,
+    GP_BOUND(X)
+#undef X
+};
+
+PyObject *gp_bound_object(PyObject *module, gp_bound which) {
+    PyObject *object = gp_module_state(module)->bound[which];
+    return object ? object
+                  : PyErr_Format(PyExc_RuntimeError, "%s is not bound", bound_names[which]);
+}
+
+static bool bind_one(gp_state *state, PyObject *object) {
+    PyObject *name = PyObject_GetAttrString(object, "__name__");
+    if (!name) {
+        return false;
     }
-    for (int i = 0; i < GP_BOUND_COUNT; i++) {
-        PyObject *previous = bound[i];
-        bound[i] = Py_NewRef(PyTuple_GetItem(args, i));
-        Py_XDECREF(previous);
+    int which = 0;
+    while (which < GP_BOUND_COUNT && PyUnicode_CompareWithASCIIString(name, bound_names[which])) {
+        which++;
+    }
+    Py_DECREF(name);
+    if (which == GP_BOUND_COUNT) {
+        return PyErr_Format(PyExc_TypeError, "the core has no use for %R", object);
+    }
+    PyObject *previous = state->bound[which];
+    state->bound[which] = Py_NewRef(object);
+    gp_find_slots(state, (gp_bound)which);
+    Py_XDECREF(previous);
+    return true;
+}
+
+static PyObject *bind(PyObject *module, PyObject *objects) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(objects); i++) {
+        if (!bind_one(gp_module_state(module), PyTuple_GetItem(objects, i))) {
+            return NULL;
+        }
     }
     return Py_NewRef(Py_None);
 }
 
 static PyMethodDef methods[] = {
     {"bind", bind, METH_VARARGS,
-     "bind(error, launch_error, format_error, make_cuda_error, /)\n--\n\n"
-     "Hand over the package's exceptions."},
+     "bind(*objects)\n--\n\nLend the core the classes that it raises or returns."},
     {0},
 };
 
 static int execute(PyObject *module) {
     static PyMethodDef *const tables[] = {
-        gp_argument_methods, gp_binary_methods, gp_device_methods,
-        gp_status_methods,   gp_stress_methods, gp_launch_methods,
-        gp_life_methods,     gp_memory_methods, gp_runtime_methods,
+        gp_argument_methods, gp_binary_methods,    gp_device_methods, gp_status_methods,
+        gp_stress_methods,   gp_launch_methods,    gp_life_methods,   gp_memory_methods,
+        gp_runtime_methods,  gp_mask_methods,      gp_cliff_methods,  gp_selector_methods,
+        gp_target_methods,   gp_interrupt_methods,
     };
     static const char *const names[] = {
 #define X(name) #name,
@@ -48,10 +76,15 @@ static int execute(PyObject *module) {
             return -1;
         }
     }
-    return 0;
+    state->live_devices = PyDict_New();
+    return gp_add_constants(module)
+               ? PyModule_AddObjectRef(module, "live_devices", state->live_devices)
+               : -1;
 }
 
 static int traverse(PyObject *module, visitproc visit, void *arg) {
+    Py_VISIT(gp_module_state(module)->live_devices);
+    Py_VISIT(gp_module_state(module)->launch_device);
     for (int i = 0; i < GP_BOUND_COUNT; i++) {
         Py_VISIT(gp_module_state(module)->bound[i]);
     }
@@ -59,6 +92,8 @@ static int traverse(PyObject *module, visitproc visit, void *arg) {
 }
 
 static int clear(PyObject *module) {
+    Py_CLEAR(gp_module_state(module)->live_devices);
+    Py_CLEAR(gp_module_state(module)->launch_device);
     for (int i = 0; i < GP_BOUND_COUNT; i++) {
         Py_CLEAR(gp_module_state(module)->bound[i]);
     }

@@ -6,6 +6,9 @@
 #include <Python.h>
 
 #include "gpu/error.h"
+#include "model/gpu_names.h"
+#include "model/launch.h"
+#include "model/target.h"
 
 #include <stdint.h>
 
@@ -31,36 +34,67 @@ typedef enum {
         GP_NAME_COUNT
 } gp_name;
 
-/* What the package lends to this module through bind(), in the order of its arguments. */
+/* What the package lends to this module through bind(), each under its own name. */
+// clang-format off
+#define GP_BOUND(X) \
+    X(ArgumentError) X(DeviceProperties) X(Error) X(FormatError) X(FrozenDict) \
+    X(InvalidDeviceError) X(KernelConfig) X(LaunchError) X(MemoryInfo) X(make_cuda_error)
+// clang-format on
+
 typedef enum {
-    GP_ERROR,
-    GP_LAUNCH_ERROR,
-    GP_FORMAT_ERROR,
-    GP_CUDA_ERROR_MAKER,
-    GP_BOUND_COUNT
+#define X(name) GP_##name,
+    GP_BOUND(X)
+#undef X
+        GP_BOUND_COUNT
 } gp_bound;
 
 typedef struct {
     PyObject *names[GP_NAME_COUNT];
     PyObject *bound[GP_BOUND_COUNT];
+    Py_ssize_t slot_offsets[GP_BOUND_COUNT][GP_NAME_COUNT]; /* 0 where a class has no such slot */
+    PyObject *live_devices; /* a dict of each DeviceProperties that has been read, by index */
+    /* The DeviceProperties of the last launch, and its limits, which are slow to read. */
+    PyObject *launch_device;
+    gp_launch_limits launch_limits;
 } gp_state;
 
 gp_state *gp_module_state(PyObject *module);
 
+/* A borrowed reference. It raises if the package has not bound that object yet. */
+PyObject *gp_bound_object(PyObject *module, gp_bound which);
+
 /* Each file has a table of its functions, which module.c adds. */
 extern PyMethodDef gp_argument_methods[];
 extern PyMethodDef gp_binary_methods[];
+extern PyMethodDef gp_cliff_methods[];
 extern PyMethodDef gp_device_methods[];
 extern PyMethodDef gp_status_methods[];
 extern PyMethodDef gp_stress_methods[];
 extern PyMethodDef gp_launch_methods[];
+extern PyMethodDef gp_interrupt_methods[];
 extern PyMethodDef gp_life_methods[];
+extern PyMethodDef gp_mask_methods[];
+extern PyMethodDef gp_selector_methods[];
+extern PyMethodDef gp_target_methods[];
 extern PyMethodDef gp_memory_methods[];
 extern PyMethodDef gp_runtime_methods[];
 
-/* arguments.c: each raises TypeError or ValueError with the argument's name, and returns false. */
-bool gp_as_integer(PyObject *value, const char *name, int64_t least, int64_t most, int64_t *number);
-bool gp_as_size(PyObject *value, const char *name, int64_t most, int64_t *bytes);
+/* arguments.c: each raises TypeError or ArgumentError with the argument's name, and returns false.
+ */
+bool gp_as_integer(PyObject *module, PyObject *value, const char *name, int64_t least, int64_t most,
+                   int64_t *number);
+bool gp_as_size(PyObject *module, PyObject *value, const char *name, int64_t most, int64_t *bytes);
+bool gp_wrong_type(PyObject *value, const char *name, const char *wanted);
+
+/* Whether it is an integer of any library. A bool is not. */
+bool gp_is_integer(PyObject *value);
+
+/* Any str as bytes. Characters that UTF-8 cannot hold become question marks. */
+PyObject *gp_encode(PyObject *text);
+
+/* A str stripped and in lower case, with '?' for punctuation outside ASCII. Text that is too long
+ * or has other letters can name nothing, and gives an empty name. */
+bool gp_as_plain_name(PyObject *text, char name[GP_NAME_SIZE]);
 
 /* results.c: new references, with None for a negative number and for empty or NULL text. */
 PyObject *gp_number_or_none(int64_t number);
@@ -70,13 +104,25 @@ PyObject *gp_text_or_none(const char *text); /* bytes that are not UTF-8 become 
 /* These take over `value`, and fail if it is NULL, so that calls can be chained with &&. */
 bool gp_put(PyObject *dict, const char *key, PyObject *value);
 bool gp_append(PyObject *list, PyObject *value);
-bool gp_fill(PyObject *result, PyObject *name, PyObject *value);
+bool gp_fill(PyObject *result, const char *field, PyObject *value);
 
-/* A blank instance of a Result class, to be completed with gp_fill(). */
-PyObject *gp_new_result(PyObject *type);
+/* A blank instance of a bound class: a Result for gp_fill(), or a FrozenDict for gp_put(). */
+PyObject *gp_new_result(PyObject *module, gp_bound type);
+PyObject *gp_new_mapping(PyObject *module);
 
 /* `object` if `ok`; otherwise drops it and returns NULL. */
 PyObject *gp_finish(PyObject *object, bool ok);
+
+/* slots.c: a faster gp_new_result() and gp_fill(), for the fields in GP_NAMES. Set each only once.
+ */
+typedef struct {
+    PyObject *result; /* NULL after an exception */
+    const Py_ssize_t *offsets;
+} gp_draft;
+
+void gp_find_slots(gp_state *state, gp_bound which);
+gp_draft gp_begin_result(PyObject *module, gp_bound type);
+bool gp_set(const gp_draft *draft, gp_name field, PyObject *value);
 
 /* failure.c: both raise and return NULL. */
 PyObject *gp_raise(PyObject *module, const gp_error *error);
@@ -93,5 +139,22 @@ typedef struct {
 void gp_begin_blocking(gp_blocking *blocking, PyObject *progress);
 void gp_end_blocking(gp_blocking *blocking);
 
-/* runtime.c: starts CUDA if need be, and raises unless `index` is a visible device. */
+/* The next functions start CUDA if need be. After a failure, either Python has an exception or
+ * `error` is filled in; gp_raise() deals with both. */
+
+/* runtime_api.c */
+bool gp_count_devices(int *count, gp_error *error);
+bool gp_current_index(int *index, gp_error *error);
+
+/* devices_api.c: the DeviceProperties of a visible device, which is read only once. */
+PyObject *gp_live_device(PyObject *module, int index, gp_error *error);
+
+/* runtime_api.c: raises unless `index` is a visible device. */
 bool gp_as_device(PyObject *module, PyObject *index, int *device);
+
+/* devices_api.c: the DeviceProperties of a GPU that need not be present. */
+PyObject *gp_describe_known_gpu(PyObject *module, const gp_known_gpu *gpu);
+PyObject *gp_describe_architecture(PyObject *module, const gp_arch *arch);
+
+/* constants.c: adds the numbers that Python and C share to the module. */
+bool gp_add_constants(PyObject *module);

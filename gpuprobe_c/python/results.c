@@ -28,18 +28,23 @@ bool gp_append(PyObject *list, PyObject *value) {
     return ok;
 }
 
-bool gp_fill(PyObject *result, PyObject *name, PyObject *value) {
+bool gp_fill(PyObject *result, const char *field, PyObject *value) {
+    PyObject *name = value ? PyUnicode_FromString(field) : NULL;
     /* The generic setter goes past the __setattr__ that keeps results immutable. */
-    bool ok = value && PyObject_GenericSetAttr(result, name, value) == 0;
+    bool ok = name && PyObject_GenericSetAttr(result, name, value) == 0;
+    Py_XDECREF(name);
     Py_XDECREF(value);
     return ok;
 }
 
-PyObject *gp_new_result(PyObject *type) {
-    if (!PyType_Check(type)) {
-        return PyErr_Format(PyExc_TypeError, "expected a class, not %R", type);
-    }
-    return PyType_GenericAlloc((PyTypeObject *)type, 0);
+PyObject *gp_new_result(PyObject *module, gp_bound type) {
+    PyObject *bound = gp_bound_object(module, type);
+    return bound ? PyType_GenericAlloc((PyTypeObject *)bound, 0) : NULL;
+}
+
+PyObject *gp_new_mapping(PyObject *module) {
+    PyObject *bound = gp_bound_object(module, GP_FrozenDict);
+    return bound ? PyObject_CallNoArgs(bound) : NULL;
 }
 
 PyObject *gp_finish(PyObject *object, bool ok) {

@@ -1,4 +1,5 @@
 /* Kernels whose needs differ in every figure that gpuprobe reads. The tests compile them. */
+// Target: compute_50
 
 __device__ __noinline__ float pick(const float *data, int index) {
     float copy[40];

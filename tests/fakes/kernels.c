@@ -1,7 +1,7 @@
 /* The product's kernels, done naively on the CPU. Only tests/gpu runs the real ones. */
 #include "cudart.h"
 #include "kernels/shapes.h"
-#include "model/pattern.h"
+#include "model/pattern_word.h"
 
 #include <string.h>
 

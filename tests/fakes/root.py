@@ -67,7 +67,7 @@ def with_driver_copy(host, folder, release):
 
 
 def _survey(root, timeout):
-    from gpuprobe._diagnosis.survey import survey
+    from gpuprobe._diagnosis.gather import survey
 
     return survey(timeout, root)
 

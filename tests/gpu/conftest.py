@@ -9,6 +9,12 @@ import subprocess
 import pytest
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "tests/gpu/" in item.nodeid:  # frameworks compile for minutes on their first use
+            item.add_marker(pytest.mark.timeout(400))
+
+
 def lacking(what):
     (pytest.fail if os.environ.get("EXPECT_GPU") else pytest.skip)(f"needs {what}")
 

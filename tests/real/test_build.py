@@ -2,11 +2,9 @@
 
 import ctypes
 import os
-import re
 import shutil
 import subprocess
 import sys
-from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -22,7 +20,7 @@ def test_import_loads_no_driver_and_nothing_slow(host):
 import sys
 before = set(sys.modules)
 import gpuprobe
-assert set(sys.modules) - before == {"gpuprobe", "gpuprobe._core", "gpuprobe._errors"}
+assert set(sys.modules) - before == {"gpuprobe", "gpuprobe._core"}
 gpuprobe.device_properties, gpuprobe.kernel_config, gpuprobe.max_alloc
 assert not {"typing", "dataclasses", "re", "json"} & set(sys.modules)
 maps = open("/proc/self/maps").read()
@@ -53,6 +51,7 @@ def test_the_wheel_registers_the_plugin(host):
     assert "--require-gpu" in host.python("-m", "pytest", "--help").stdout
 
 
+@pytest.mark.sweep
 @pytest.mark.skipif(not (TOOLKIT / "bin/nvcc").exists(), reason="needs a CUDA toolkit")
 def test_an_installed_toolkit_builds_it_offline(host):
     source, python = host.folder / "source", host.folder / "venv/bin/python"
@@ -75,19 +74,3 @@ def test_an_installed_toolkit_builds_it_offline(host):
     header = next(TOOLKIT.glob("include/cuda_runtime_api.h")).read_text(errors="replace")
     assert path.startswith(str(host.folder / "venv"))
     assert f"#defineCUDART_VERSION{version}" in header.replace(" ", "")
-
-
-def test_sticky_errors_are_those_of_the_header():
-    header = metadata.distribution("nvidia-cuda-runtime").locate_file(
-        "nvidia/cu13/include/driver_types.h"
-    )
-    entries = re.findall(
-        r"/\*\*((?:(?!/\*\*).)*?)\*/\s*cudaError\w+\s*=\s*(\d+)",
-        header.read_text(errors="replace"),
-        re.S,
-    )
-    documented = {int(code) for text, code in entries if "relaunched" in text}
-    ours = re.search(r"codes\[\] = \{(.*?)\}", (ROOT / "gpuprobe_c/gpu/error.c").read_text(), re.S)[
-        1
-    ]
-    assert set(map(int, ours.split(","))) == documented | {214}

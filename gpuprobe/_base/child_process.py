@@ -1,0 +1,210 @@
+"""Starts, hears and stops the interpreter of a job.
+
+The request and the answers travel over a socket of their own, since drivers, preloaded libraries
+and wrapper scripts all write to stdout. The child exits when that socket closes.
+"""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import json
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from weakref import WeakSet
+
+from gpuprobe import __path__ as package_folders
+from gpuprobe import _core
+from gpuprobe._base.errors import HelperError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+    from typing import Any
+
+_KILLED_EXIT_SECONDS = 0.8  # a process stuck in the driver may never exit, even when killed
+_NORMAL_EXIT_SECONDS = 8
+_LONGEST_POLL_SECONDS = 3600  # poll() overflows on far deadlines
+_STDERR_KEPT = 2000
+_FIRST_FREE_DESCRIPTOR = 3
+_MARK = "GPUPROBE_IS_HELPER"
+# Without site-packages or the working folder, the child starts fast and finds only our gpuprobe.
+_BOOTSTRAP = (
+    "import sys; sys.path[:] = [*filter(None, sys.path), *sys.argv[2:]]; "
+    "from gpuprobe._base.worker import main; main(int(sys.argv[1]))"
+)
+
+_channels: WeakSet[socket.socket] = WeakSet()
+
+
+def _close_channels() -> None:
+    """Close our sockets in a forked copy of the caller.
+
+    A forked copy of the caller must not keep a child alive after the caller has died.
+    """
+    for channel in list(_channels):
+        channel.close()
+
+
+os.register_at_fork(after_in_child=_close_channels)
+
+
+def _cannot_start(cause: str) -> HelperError:
+    return HelperError(f"gpuprobe needs a second Python process for this, and {cause}")
+
+
+def _interpreter() -> str:
+    if getattr(sys, "frozen", False):
+        raise _cannot_start(
+            "a frozen app has no Python to start. Run it from an ordinary installation of Python"
+        )
+    if _MARK in os.environ:  # the app was started in place of Python, and must not do so again
+        raise _cannot_start(f"{sys.executable} is an app and not Python")
+    if not sys.executable:
+        raise _cannot_start(f"sys.executable is {sys.executable!r}. Set it to the path of Python")
+    return sys.executable
+
+
+def _environment(overrides: Mapping[str, str | None]) -> dict[str, str]:
+    changes: dict[str, str | None] = {"PYTHONPATH": None, "PYTHONINSPECT": None, _MARK: "1"}
+    # Where CUDA has started, the variable may have changed since. Indices mean what they mean here.
+    if "CUDA_VISIBLE_DEVICES" not in overrides and (uuids := _core.started_uuids()) is not None:
+        changes["CUDA_VISIBLE_DEVICES"] = ",".join(uuids)
+    merged = {**os.environ, **changes, **overrides}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def _refused(error: OSError) -> HelperError:
+    limits = {errno.EMFILE: "ulimit -n", errno.EAGAIN: "ulimit -u", errno.ENOMEM: "ulimit -v"}
+    if limit := limits.get(error.errno or 0):
+        return _cannot_start(f"the system refused one ({error.strerror}). Raise `{limit}`")
+    return _cannot_start(f"{sys.executable} cannot be started ({error.strerror})")
+
+
+def _spawn(environment: dict[str, str]) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    interpreter = _interpreter()
+    roots = [os.path.dirname(os.path.abspath(folder)) for folder in package_folders]
+    ours, theirs = socket.socketpair()
+    try:
+        with theirs:
+            # In a daemon the socket may have the number of a standard stream, which the child resets.
+            number = fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, _FIRST_FREE_DESCRIPTOR)
+        with socket.socket(fileno=number) as theirs:
+            for end in (ours, theirs):
+                end.setblocking(True)  # whatever socket.setdefaulttimeout() says
+                _channels.add(end)
+            return subprocess.Popen(
+                [interpreter, "-S", "-c", _BOOTSTRAP, str(number), *roots],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                pass_fds=[number],
+                env=environment,
+                start_new_session=True,  # Ctrl-C comes to us, and we stop the child
+            ), ours
+    except BaseException:
+        ours.close()
+        raise
+
+
+class Child:
+    """A running interpreter. `receive` gets each of its messages, and says if that was the last."""
+
+    def __init__(
+        self,
+        request: Mapping[str, object],
+        overrides: Mapping[str, str | None],
+        receive: Callable[[dict[str, Any]], bool],
+    ) -> None:
+        self.request, self.receive = json.dumps(request).encode() + b"\n", receive
+        self.began = self.finished = False
+        self.partial_message, self.last_stderr = bytearray(), b""
+        try:
+            self.process, self.channel = _spawn(_environment(overrides))
+        except OSError as error:
+            raise _refused(error) from None
+        assert self.process.stderr
+        self.stderr = self.process.stderr
+
+    def take_messages(self, data: bytes) -> None:
+        """Pass on each complete line.
+
+        The child's first line is empty, and says that it is ready for its request.
+        """
+        self.partial_message += data
+        if b"\n" not in data:
+            return
+        *lines, self.partial_message = self.partial_message.split(b"\n")
+        for line in lines:
+            if self.began:
+                self.finished = self.receive(json.loads(line))
+                continue
+            self.began = True
+            with suppress(ConnectionError):  # it has died, and its stderr says why
+                self.channel.sendall(self.request, socket.MSG_NOSIGNAL)
+
+    def take_stderr(self, data: bytes) -> None:
+        self.last_stderr = (self.last_stderr + data)[-_STDERR_KEPT:]
+
+    def describe_death(self) -> str:
+        code = self.process.returncode
+        how = signal.strsignal(-code) if code and code < 0 else f"exit code {code}"
+        last_line = self.last_stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return f"{how}: {last_line}" if last_line else f"{how}"
+
+    def failed_to_begin(self) -> HelperError:
+        return _cannot_start(
+            f"{sys.executable} ended before it ran our code ({self.describe_death()}). It must be "
+            "a Python that starts with this process's limits and LD_PRELOAD"
+        )
+
+
+def _read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, 1 << 16)
+    except ConnectionResetError:  # the child died without reading its request
+        return b""
+
+
+def listen(children: Sequence[Child], deadline: float, renewal: float) -> set[Child]:
+    """Pass on what the children write, and return those that are still there at the deadline.
+
+    Each message moves the deadline to at least `renewal` seconds from then.
+    """
+    with selectors.PollSelector() as selector:
+        for child in children:
+            selector.register(child.channel, selectors.EVENT_READ, child)
+            selector.register(child.stderr, selectors.EVENT_READ, child)
+        while True:
+            waiting = {key.data for key in selector.get_map().values()}
+            left = deadline - time.monotonic()
+            if left <= 0 or all(child.finished for child in waiting):
+                return waiting
+            for key, _ in selector.select(min(left, _LONGEST_POLL_SECONDS)):
+                if not (data := _read(key.fd)):
+                    selector.unregister(key.fileobj)
+                elif key.fileobj is key.data.channel:
+                    key.data.take_messages(data)
+                    deadline = max(deadline, time.monotonic() + renewal)
+                else:
+                    key.data.take_stderr(data)
+
+
+def stop(children: Sequence[Child]) -> None:
+    """End the children and wait for them, since only then is their GPU memory free again."""
+    unfinished = [child for child in children if not child.finished]
+    for child in unfinished:
+        child.process.kill()
+    deadline = time.monotonic() + (_KILLED_EXIT_SECONDS if unfinished else _NORMAL_EXIT_SECONDS)
+    for child in children:
+        with suppress(subprocess.TimeoutExpired):
+            child.process.wait(max(deadline - time.monotonic(), 0))
+        child.process.kill()
+        child.channel.close()
+        child.stderr.close()

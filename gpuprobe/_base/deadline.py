@@ -1,0 +1,26 @@
+"""Time limits that users give in seconds."""
+
+from __future__ import annotations
+
+import time
+
+from gpuprobe._base.errors import ArgumentError
+
+
+def check_timeout(value: object, name: str = "timeout") -> float:
+    if isinstance(value, bool) or not isinstance(value, (int, float)):
+        raise TypeError(f"{name} must be a number of seconds, not {type(value).__name__}")
+    if not 0 < value < 1e9:
+        raise ArgumentError(f"{name} must be more than 0 and less than 1e9 seconds")
+    return float(value)
+
+
+class Deadline:
+    """One `timeout` for work that takes several jobs in a row."""
+
+    def __init__(self, timeout: object) -> None:
+        self._end = time.monotonic() + check_timeout(timeout)
+
+    def left(self) -> float:
+        """Return the seconds that are left. It is never 0, so that it is a valid timeout."""
+        return max(self._end - time.monotonic(), 0.001)

@@ -1,0 +1,103 @@
+"""Runs work in a fresh interpreter with a deadline, so that a fault cannot reach the caller.
+
+A task is a module-level function `task(emit, **arguments)`. Its arguments, what it emits and what
+it returns all travel as JSON. child_process.py starts the interpreter, and worker.py runs in it.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from gpuprobe._base import errors
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from gpuprobe._base.child_process import Child
+
+Emit = Callable[[dict[str, object]], None]
+"""What a task calls to send an event to the caller."""
+
+
+class Job:
+    """One task, and afterwards what came of it."""
+
+    def __init__(
+        self,
+        task: Callable[..., object],
+        arguments: Mapping[str, object] | None = None,
+        *,
+        on_event: Callable[[dict[str, Any]], None] | None = None,
+        environment: Mapping[str, str | None] | None = None,
+    ) -> None:
+        """`environment` overrides variables in the child; None unsets one."""
+        self.request = {
+            "module": task.__module__,
+            "task": task.__name__,
+            "arguments": arguments or {},
+        }
+        self.environment = environment or {}
+        self.events: list[dict[str, Any]] = []
+        """What the task emitted, unless `on_event` took it."""
+        self.on_event = on_event or self.events.append
+        self.result: Any = None
+        self.error: Exception | None = None
+        """What the task raised, or an Error if it timed out or its process died."""
+        self.timed_out = False
+        self.finished = False
+
+    def value(self) -> Any:
+        """Return what the task returned, or raise what went wrong."""
+        if self.error:
+            raise self.error
+        return self.result
+
+    def receive(self, message: dict[str, Any]) -> bool:
+        """Take one message from the child, and say whether it was the last."""
+        if "event" in message:
+            self.on_event(message["event"])
+            return False
+        self.finished = True
+        self.result = message.get("result")
+        if failure := message.get("error"):
+            self.error = getattr(errors, failure["type"], errors.Error)(failure["message"])
+            vars(self.error).update(failure["fields"])
+        return True
+
+
+def _explain_silence(child: Child, timeout: float, timed_out: bool) -> errors.Error:
+    if timed_out:
+        cause = "the driver or a GPU may be hung" if child.began else "Python was still starting"
+        return errors.Error(f"no answer within {float(f'{timeout:.2g}'):g} s: {cause}")
+    if child.began:
+        return errors.Error(f"the probing process died ({child.describe_death()})")
+    return child.failed_to_begin()
+
+
+def run_all(jobs: Sequence[Job], timeout: float, *, renewed: bool = False) -> None:
+    """Run the jobs at once, each in its own process, and fill in what came of them.
+
+    If `renewed`, the timeout starts afresh with every event. Raises HelperError if a process
+    cannot be started.
+    """
+    from gpuprobe._base.child_process import Child, listen, stop
+
+    deadline = time.monotonic() + timeout
+    children: list[Child] = []
+    try:
+        for job in jobs:
+            children.append(Child(job.request, job.environment, job.receive))
+        late = listen(children, deadline, timeout if renewed else 0)
+    finally:
+        stop(children)
+    for job, child in zip(jobs, children, strict=True):
+        if not job.finished:
+            job.timed_out = child in late
+            job.error = _explain_silence(child, timeout, job.timed_out)
+
+
+def run(job: Job, timeout: float) -> Job:
+    run_all([job], timeout)
+    return job

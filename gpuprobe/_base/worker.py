@@ -1,0 +1,44 @@
+"""What runs in the child process of a job. child_process.py is the other end."""
+
+from __future__ import annotations
+
+import _thread
+import json
+import os
+import sys
+
+from gpuprobe._base.errors import Error, HelperError
+
+
+def _exit_with_caller(channel: int) -> None:
+    try:
+        os.read(channel, 1)
+    finally:
+        os._exit(1)
+
+
+def _describe(error: Exception) -> dict[str, object]:
+    if isinstance(error, MemoryError):
+        error = Error("the host is out of memory")
+    elif not isinstance(error, Error):
+        error = HelperError(f"gpuprobe's own child process failed: {type(error).__name__}: {error}")
+    return {"type": type(error).__name__, "message": str(error), "fields": vars(error)}
+
+
+def main(channel: int) -> None:
+    os.set_inheritable(channel, False)
+    with open(channel, closefd=False) as requests, open(channel, "w", closefd=False) as answers:
+
+        def send(**message: object) -> None:
+            print(json.dumps(message), file=answers, flush=True)
+
+        print(file=answers, flush=True)  # ready for the request
+        request = json.loads(requests.readline())
+        try:
+            _thread.start_new_thread(_exit_with_caller, (channel,))
+            __import__(request["module"])
+            task = getattr(sys.modules[request["module"]], request["task"])
+            send(result=task(lambda event: send(event=event), **request["arguments"]))
+        except Exception as error:
+            send(error=_describe(error))
+    os._exit(0)  # the kernel frees everything, and sooner than CUDA's own teardown

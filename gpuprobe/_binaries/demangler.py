@@ -1,0 +1,39 @@
+"""The task that demangles C++ names. naming.py says why it runs in a child process."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import ctypes
+
+    from gpuprobe._base.jobs import Emit
+
+_MAX_MEMORY = 1 << 30
+_MAX_GROWTH = 200  # the names in NVIDIA's libraries stay far below this
+
+
+def _runtime() -> ctypes.CDLL:
+    import ctypes
+
+    try:
+        return ctypes.CDLL("libstdc++.so.6")
+    except OSError:
+        return ctypes.CDLL("libc++abi.so.1")
+
+
+def demangle_each(emit: Emit, names: list[str]) -> None:
+    """Emit {mangled: readable} for each name, so that one that crashes costs none before it."""
+    import ctypes
+    import resource
+
+    demangle, free = _runtime()["__cxa_demangle"], ctypes.CDLL(None).free
+    demangle.restype, free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, _MAX_MEMORY))
+    for name in names:
+        address = demangle(name.encode(), None, None, None)
+        readable = ctypes.string_at(address) if address else b""
+        free(address)
+        if 0 < len(readable) <= _MAX_GROWTH * len(name):
+            emit({name: readable.decode(errors="replace")})

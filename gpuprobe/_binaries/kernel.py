@@ -1,0 +1,74 @@
+"""What one compiled kernel uses."""
+
+from __future__ import annotations
+
+from gpuprobe._base.result import Result, Rows
+from gpuprobe._render.blocks import Block, Cell, Fields, Heading, Styled, Table
+from gpuprobe._render.units import number
+
+FIGURE_TITLES = ("Arch", "Regs", "Shared", "Stack", "Spills")
+
+
+class Kernel(Result):
+    """A kernel as built for one architecture. What its source does not record is None."""
+
+    name: str
+    mangled_name: str | None
+    arch: str | None
+    registers: int
+    static_shared_memory: int
+    barriers: int | None
+    max_block_size: int | None
+    required_block_size: int | None
+    stack: int | None
+    spill_stores: int | None
+    spill_loads: int | None
+    relocatable: bool | None
+    """True for code that awaits a device link, which can raise every figure."""
+
+    _brief = ("name", "arch", "registers", "static_shared_memory")
+
+    def _spills(self) -> str | None:
+        """Show the spills.
+
+        They go to the stack, so a kernel without one has none even where none are recorded.
+        """
+        if self.spill_stores is None or self.spill_loads is None:
+            return "0" if self.stack == 0 else None
+        spilled = self.spill_stores or self.spill_loads
+        return f"{self.spill_stores:,}/{self.spill_loads:,}" if spilled else "0"
+
+    def _cells(self) -> list[Cell]:
+        """Return the columns of FIGURE_TITLES."""
+        spills = self._spills()
+        return [
+            self.arch,
+            number(self.registers),
+            number(self.static_shared_memory),
+            number(self.stack),
+            spills if spills is None or spills == "0" else Styled(spills, "warn"),
+        ]
+
+    def _view(self) -> list[Block]:
+        rows = [
+            ("Registers", number(self.registers)),
+            ("Static shared", number(self.static_shared_memory, "bytes")),
+            ("Barriers", number(self.barriers)),
+            ("Launch bounds", number(self.max_block_size, "threads")),
+            ("Required block", number(self.required_block_size, "threads")),
+            ("Stack", number(self.stack, "bytes")),
+            ("Spill stores", number(self.spill_stores, "bytes")),
+            ("Spill loads", number(self.spill_loads, "bytes")),
+            ("Relocatable", "the device link can raise these" if self.relocatable else None),
+        ]
+        return [Heading(self.name, self.arch or ""), Fields(rows)]
+
+
+class Kernels(Rows):
+    """A tuple of Kernel."""
+
+    __slots__ = ()
+
+    def _view(self) -> list[Block]:
+        rows = ([*kernel._cells(), kernel.name] for kernel in self)
+        return [Table([*FIGURE_TITLES, "Kernel"], rows, range(1, len(FIGURE_TITLES)))]

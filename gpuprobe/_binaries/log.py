@@ -1,0 +1,87 @@
+"""Reads kernels from the output of `ptxas -v`, `nvlink -v` and `cuobjdump -res-usage`.
+
+Each tool prints a kernel's name and its figures on different lines. Where it is not certain which
+belong together, nothing is guessed.
+"""
+
+from __future__ import annotations
+
+import re
+
+from gpuprobe import _core
+from gpuprobe._base.errors import FormatError
+from gpuprobe._binaries import log_lines
+from gpuprobe._binaries.log_compiler import Compiler
+from gpuprobe._binaries.log_dump import Dump
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Fields = dict[str, Any]
+    ArchHint = Callable[[], str | None]
+
+
+def _merge_link(kernels: list[Fields]) -> list[Fields]:
+    """Prefer a device link's figures, with the spills and architectures that only the compiler names."""
+    compiled = {(k["name"], k["arch"]): k for k in kernels if k["tool"] == "ptxas"}
+    archs = {arch for _, arch in compiled}
+    replaced = set()
+    for kernel in kernels:
+        if kernel["tool"] == "nvlink":
+            if kernel["arch"] is None and len(archs) == 1:
+                (kernel["arch"],) = archs
+            replaced.add(key := (kernel["name"], kernel["arch"]))
+            earlier = compiled.get(key, {})
+            kernel.update({f: earlier.get(f) for f in ("spill_stores", "spill_loads")})
+            kernel["relocatable"] = False
+    return [k for k in kernels if k["tool"] != "ptxas" or (k["name"], k["arch"]) not in replaced]
+
+
+def _remove_reserve(kernel: Fields, likely_arch: ArchHint) -> bool:
+    """Take out the 1 KiB that the system reserves for a block.
+
+    Return False if it is not known to be in.
+    """
+    if kernel["tool"] == "ptxas" or kernel["static_shared_memory"] < _core.RESERVED_SHARED:
+        return True
+    arch = kernel["arch"] or likely_arch()
+    if arch is None:
+        return False
+    major, _ = _core.parse_capability(arch) or (0, 0)
+    if major == 9 or (major > 9 and kernel["tool"] == "cuobjdump"):
+        kernel["static_shared_memory"] -= _core.RESERVED_SHARED
+    return True
+
+
+def _finish(kernel: Fields) -> Fields:
+    name = kernel["name"]
+    if kernel["registers"] > _core.MAX_REGISTERS or kernel.get("barriers", 0) > _core.MAX_BARRIERS:
+        raise FormatError(f"{name} has an impossible count of registers or barriers")
+    demangled = re.search(r"[(<:\s]", name)
+    fields = {key: value for key, value in kernel.items() if key not in ("tool", "late")}
+    return {**fields, "mangled_name": None if demangled else name}
+
+
+def read_log(text: str, likely_arch: ArchHint) -> tuple[list[Fields], list[str]]:
+    """Return the fields of each kernel, and what the user should be warned of.
+
+    `likely_arch` is asked only how to read shared memory where the output names no architecture.
+    """
+    if not any(word in text for word in ("egisters", "EGISTERS", "SHARED")):
+        return [], []  # spares a large file of another kind the slow way
+    jobs = [tool(lines) for lines in log_lines.jobs(text) for tool in (Compiler, Dump)]
+    kernels = _merge_link([kernel for job in jobs for kernel in job.kernels])
+    doubts = []
+    if strays := sum(job.strays for job in jobs):
+        cause = "figures without their kernel's name, or a name without its figures"
+        if not kernels:
+            raise FormatError(f"it has only {cause}: give the whole output, not cut or filtered")
+        doubts.append(f"the output is cut off or filtered: left out {cause} ({strays})")
+    if [kernel for kernel in kernels if not _remove_reserve(kernel, likely_arch)]:
+        doubts.append(
+            "the output names no architecture, and from sm_90 its shared memory may include the "
+            "reserved 1,024 bytes: give the binary itself, or one device"
+        )
+    return [_finish(kernel) for kernel in kernels], doubts

@@ -1,0 +1,23 @@
+"""Measure memory and transfer bandwidth, the FP32 rate and the launch latency."""
+
+from __future__ import annotations
+
+import argparse
+
+from gpuprobe._cli.output import Answer, answer_with, keywords
+from gpuprobe._stress import bench
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--device", dest="devices", metavar="LIST", help="such as 0,1 (default: all)")
+    add(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        help="draw a bar (default: on a terminal)",
+    )
+    add("--timeout", type=float, metavar="SECONDS", help="give up after this long")
+
+
+def run(options: argparse.Namespace) -> Answer:
+    return answer_with(bench(**keywords(options)))

@@ -1,0 +1,34 @@
+"""Pass if enough GPUs meet every need and none is broken. Exits 4 if not."""
+
+from __future__ import annotations
+
+import argparse
+
+from gpuprobe._cli.output import Answer, answer_with_report, keywords
+from gpuprobe._cli.side_file import check_destination, with_file
+from gpuprobe._gate import as_junit, check
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--gpus", type=int, metavar="N", help="how many must meet the needs (default: 1)")
+    add("--name", help="words of the GPU's name, such as H100")
+    add("--min-memory", metavar="SIZE", help="total memory, such as 79GiB")
+    add("--min-free-memory", metavar="SIZE", help="what a new process can get")
+    add("--min-shared-memory", metavar="SIZE", help="per block, with opt-in")
+    add("--min-capability", metavar="X.Y", help="compute capability, such as 9.0")
+    add("--min-driver", metavar="RELEASE", help="such as 550")
+    add("--min-bandwidth", metavar="RATE", help="of a device copy: 2.5TB/s, or 80%% of the peak")
+    add("--idle", action="store_true", help="fail if another process uses a GPU")
+    add("--selftest", action="store_true", help="run the self-test too")
+    add("--timeout", type=float, metavar="SECONDS", help="fail after this long (default: 60)")
+    add("--junit", metavar="FILE", help="also write the findings as JUnit XML; - is stdout")
+
+
+def run(options: argparse.Namespace) -> Answer:
+    check_destination(options.junit or None, "--junit", options.json)
+    report = check(**keywords(options, "junit"))
+    answer = answer_with_report(report)
+    if options.junit:
+        return with_file(answer, options.junit, as_junit(report, "gpuprobe.check"))
+    return answer

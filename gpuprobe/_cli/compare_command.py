@@ -1,0 +1,22 @@
+"""Show what changed between two snapshots, or the odd nodes out among many. Exits 4 if any."""
+
+from __future__ import annotations
+
+import argparse
+
+from gpuprobe._cli.output import Answer, answer_with_report
+from gpuprobe._snapshots import compare, read_snapshot
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "snapshots", nargs="+", metavar="PATH", help="two files, or many, or a folder; - is stdin"
+    )
+    parser.add_argument(
+        "--expect", type=int, metavar="N", help="fail if fewer nodes wrote a snapshot"
+    )
+
+
+def run(options: argparse.Namespace) -> Answer:
+    sources = [read_snapshot(path) if path == "-" else path for path in options.snapshots]
+    return answer_with_report(compare(*sources, expect=options.expect))

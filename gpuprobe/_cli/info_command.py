@@ -1,0 +1,108 @@
+"""Describe the GPUs of this machine, or one from the built-in catalogue."""
+
+from __future__ import annotations
+
+import argparse
+
+from gpuprobe import _core
+from gpuprobe._base.errors import ArgumentError
+from gpuprobe._cli.output import Answer
+from gpuprobe._devices import device_properties, devices, peer_access, why_no_gpu
+from gpuprobe._machine.device_list import Devices
+from gpuprobe._machine.properties import DeviceProperties, in_full
+from gpuprobe._machine.versions import versions
+from gpuprobe._render.blocks import Block, Fields, Heading, Note, Styled
+from gpuprobe._render.units import labelled, listed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--all", action="store_true", help="show every property and attribute")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--device", help="indices or UUIDs, a catalogue GPU (A100) or an architecture (sm_86)"
+    )
+    source.add_argument("--list-known", action="store_true", help="list the catalogue")
+    parser.add_argument(
+        "--from", dest="snapshot", metavar="FILE", help="describe a snapshot's GPUs; - is stdin"
+    )
+
+
+def _describe(
+    gpus: Sequence[DeviceProperties], software: Mapping[str, str | None] | None, full: bool
+) -> list[Block]:
+    blocks = [block for gpu in gpus for block in (in_full(gpu) if full else gpu._view())]
+    if software:
+        line = listed(
+            labelled("Driver {}", software.get("driver")),
+            labelled("CUDA driver {}", software.get("cuda_driver")),
+            labelled("CUDA runtime {}", software.get("cuda_runtime")),
+            labelled("gpuprobe {}", software.get("gpuprobe")),
+        )
+        blocks.append(Note(Styled(line or "", "dim")))
+    return blocks
+
+
+def _list_known() -> Answer:
+    known = Devices(_core.catalogue())
+    names = [arch.arch for arch in _core.architectures()]
+    view = [
+        Heading("Catalogue", "where a name fits several, the first is meant"),
+        *known._view(),
+        Heading("Architectures"),
+        Note(" ".join(names)),
+    ]
+    return Answer({"devices": known, "architectures": names}, view)
+
+
+def _no_gpu(reason: str) -> Answer:
+    view: list[Block] = [
+        Heading("No GPU is available"),
+        Note(reason),
+        Heading("These work without one"),
+        Note(Styled("gpuprobe info --device A100", "code")),
+        Note(Styled("gpuprobe kernel-config --device A100 --registers 64", "code")),
+    ]
+    return Answer({"devices": [], "versions": versions(), "reason": reason}, view)
+
+
+def _from_snapshot(options: argparse.Namespace) -> Answer:
+    from gpuprobe._machine.selection import pick
+    from gpuprobe._snapshots import read_snapshot
+
+    if options.list_known:
+        raise ArgumentError("--from does not go with --list-known")
+    saved = read_snapshot(options.snapshot)
+    gpus = saved.devices
+    if options.device is not None:
+        gpus = tuple(pick(gpus, name) for name in options.device.split(","))
+    view: list[Block] = [Heading(f"Snapshot of {saved.host}", saved.time)]
+    view += [block for item in saved.health._failures() for block in item._view()]
+    view += _describe(gpus, saved.versions, options.all)
+    view += saved.benchmark._view() if saved.benchmark else []
+    return Answer({**saved._values(), "devices": gpus}, view)
+
+
+def run(options: argparse.Namespace) -> Answer:
+    if options.snapshot is not None:
+        return _from_snapshot(options)
+    if options.list_known:
+        return _list_known()
+    if options.device is None:
+        if reason := why_no_gpu():
+            return _no_gpu(reason)
+        gpus = devices()
+    else:
+        asked = [_core.parse_device(part) for part in options.device.split(",")]
+        gpus = [device_properties(device) for device in asked]
+    software = versions() if any(gpu.source == "cuda" for gpu in gpus) else None
+    data: dict[str, object] = {"devices": gpus, "versions": software}
+    view = _describe(gpus, software, options.all)
+    if options.all and len(peers := peer_access(gpus)) > 1:
+        data["peer_access"] = [[a, b] for a in peers for b in peers[a]]
+        rows = ((f"From GPU {a}", f"to {listed(*map(str, peers[a])) or 'none'}") for a in peers)
+        view = [Heading("Peer access"), Fields(rows), *view]
+    return Answer(data, view)

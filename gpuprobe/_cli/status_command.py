@@ -1,0 +1,64 @@
+"""Show what the GPUs are doing. It starts no CUDA, and makes no context."""
+
+from __future__ import annotations
+
+import argparse
+
+from gpuprobe import _core
+from gpuprobe._base.errors import ArgumentError
+from gpuprobe._cli.output import Answer, answer_with
+from gpuprobe._devices import status
+from gpuprobe._machine.selection import pick
+from gpuprobe._machine.status import Status
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--all", action="store_true", help="show every reading")
+    parser.add_argument("--device", help="only these CUDA indices or UUIDs (0,1)")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument(
+        "--pick",
+        type=int,
+        metavar="N",
+        help="print the UUIDs of the N least used GPUs, for CUDA_VISIBLE_DEVICES",
+    )
+    mode.add_argument(
+        "--watch",
+        type=float,
+        nargs="?",
+        const=1.0,
+        metavar="SECONDS",
+        help="refresh until Ctrl-C (default: every second)",
+    )
+
+
+def _read(devices: str | None) -> Status:
+    found = status()
+    if devices is None:
+        return found
+    known = all(gpu.index is not None or gpu.visible is False for gpu in found.gpus)
+    chosen = (pick(found.gpus, text, indices_known=known) for text in devices.split(","))
+    return found._replace(gpus=tuple(dict.fromkeys(chosen)))
+
+
+def _answer(options: argparse.Namespace) -> Answer:
+    found = _read(options.device)
+    if options.all and found.gpus:
+        return Answer(found.to_dict(), [block for gpu in found.gpus for block in gpu._view()])
+    return answer_with(found)
+
+
+def run(options: argparse.Namespace) -> Answer:
+    if options.pick is not None:
+        if options.all:
+            raise ArgumentError("--all cannot be used with --pick, which prints only UUIDs")
+        count = _core.as_integer(options.pick, "--pick", 1, _core.INT_MAX)
+        uuids = _read(options.device).freest(count)
+        return Answer({"uuids": uuids}, ",".join(uuids))
+    if options.watch is not None:
+        from gpuprobe._cli.watch import watch
+
+        if options.json:
+            raise ArgumentError("--watch cannot be used with --json, which prints one document")
+        watch(lambda: _answer(options), options.watch)
+    return _answer(options)

@@ -1,0 +1,36 @@
+"""status(), which reads the GPUs through NVML alone."""
+
+from __future__ import annotations
+
+import os
+
+from gpuprobe import _core
+from gpuprobe._base.errors import CudaError, Error
+from gpuprobe._machine.placement import place
+from gpuprobe._machine.status import Status, from_readings
+
+
+def _without_gpus(readings: _core.Readings) -> Status:
+    from gpuprobe._startup import why_no_status
+
+    reason, is_an_answer = why_no_status(readings["error"])
+    if not is_an_answer:
+        raise Error(reason)
+    return Status(gpus=(), driver=readings["driver"], reason=reason)
+
+
+def status() -> Status:
+    """Read the memory, load, health and processes of every GPU and MIG slice.
+
+    It starts no CUDA, so it is safe before a fork. A machine with no NVIDIA GPU gives no `gpus`
+    and a `reason`. Raises Error where there are GPUs and NVML cannot read them.
+    """
+    readings = _core.read_status()
+    if readings["error"] or not readings["gpus"]:
+        return _without_gpus(readings)
+    found = from_readings(readings)
+    try:
+        seen = _core.started_uuids()
+    except CudaError:  # one dead GPU must not hide the others
+        seen = None
+    return found._replace(gpus=place(found.gpus, os.environ, seen))

@@ -1,0 +1,83 @@
+"""Says why CUDA does not work."""
+
+from __future__ import annotations
+
+import sys
+
+from gpuprobe._base.jobs import Job
+from gpuprobe._base.report import Finding, Report, finding, not_checked
+from gpuprobe._binaries import Targets
+from gpuprobe._diagnosis import health_rules
+from gpuprobe._diagnosis.framework_rules import framework_findings
+from gpuprobe._diagnosis.frameworks import installed, read_binary
+from gpuprobe._diagnosis.gather import survey
+from gpuprobe._diagnosis.ids import BUSY
+from gpuprobe._diagnosis.probe_rules import probe_finding
+from gpuprobe._diagnosis.survey_facts import Survey
+from gpuprobe._render.units import labelled, listed
+from gpuprobe._startup import check_links
+
+_PLATFORMS = {"linux": "Linux", "wsl1": "WSL 1", "wsl2": "WSL2", "jetson": "Jetson Linux"}
+
+
+def _system(found: Survey) -> Finding:
+    host, versions = found.host, found.versions
+    message = listed(
+        f"{_PLATFORMS[host.platform]} {host.kernel or ''}".rstrip(),
+        labelled("in a container ({})", host.container),
+        labelled("gpuprobe {}", versions["gpuprobe"]),
+        labelled("built with CUDA {}", versions["cuda_runtime"]),
+    )
+    return finding(
+        "system",
+        "fail" if found.obstacle else "pass",
+        f"The GPUs could not be tested: {found.obstacle}." if found.obstacle else f"{message}.",
+        platform=host.platform,
+        kernel=host.kernel,
+        container=host.container,
+        versions=versions,
+        environment=host.environment,
+    )
+
+
+def _gpus(found: Survey) -> list[Finding]:
+    tried = [
+        item
+        for probe in found.probes or found.alone
+        for item in (probe_finding(found, probe), *health_rules.health(found, probe))
+    ]
+    if found.start.failure:
+        return tried or [not_checked("gpu", "the GPUs")]
+    return [health_rules.nvml_finding(found), *tried, *health_rules.unseen_cards(found)]
+
+
+def diagnose(found: Survey) -> Report:
+    """Judge the machine's health. A GPU that is merely busy is a warning."""
+    if found.obstacle:
+        return Report(title="Doctor", findings=(_system(found), not_checked("gpu", "the GPUs")))
+    findings = (_system(found), *check_links(found), *_gpus(found))
+    return Report(title="Doctor", findings=findings)
+
+
+def _targets(job: Job | None) -> Targets | str | None:
+    if job and job.error:
+        return "its library was not read in time" if job.timed_out else str(job.error)
+    return Targets._from_dict(job.result) if job and job.result else None
+
+
+def doctor(*, timeout: float = 60) -> Report:
+    """Follow the chain from the hardware to the installed frameworks, and name what is broken.
+
+    CUDA is tried in child processes, which get `timeout` seconds in all. This process is left as it
+    was found. A broken machine gives a report that is not `ok`, and no exception.
+    """
+    frameworks = installed()
+    jobs = {f: Job(read_binary, {"path": f.binary}) for f in frameworks if f.binary}
+    found = survey(timeout, beside=list(jobs.values()))
+    report = diagnose(found)
+    findings = list(report.findings)
+    if not any(probe.state == "working" for probe in found.probes):  # then this is the cause
+        findings = [f._replace(verdict="fail") if f.id in BUSY else f for f in findings]
+    builds = [(framework, _targets(jobs.get(framework))) for framework in frameworks]
+    findings += framework_findings(found, builds, sys.executable)
+    return report._replace(findings=tuple(findings))

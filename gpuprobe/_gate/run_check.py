@@ -1,0 +1,133 @@
+"""check(): one gate for a shell, a container's health check or a scheduler's prolog."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from gpuprobe._base.deadline import Deadline
+from gpuprobe._base.errors import ArgumentError
+from gpuprobe._base.report import Finding, Report, finding
+from gpuprobe._diagnosis import BUSY, Probe, Survey, diagnose, survey, working_gpus
+from gpuprobe._gate.needs import Needs
+from gpuprobe._gate.under_load import Bandwidth, bandwidth_findings, selftest_findings
+from gpuprobe._render.units import plural, release_numbers
+
+
+def _driver_need(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, (str, int, float)):
+        raise TypeError(
+            f"min_driver must be a release such as '550.54', not {type(value).__name__}"
+        )
+    match = re.fullmatch(r"[rR]?([0-9]{3,4}(\.[0-9]{1,4}){0,2})", str(value).strip())
+    if not match:
+        raise ArgumentError(
+            f"min_driver must be a driver's release such as 550 or '550.54', not {value!r}"
+        )
+    return match[1]
+
+
+def _driver(found: Survey, wanted: str) -> Finding:
+    own = found.status.driver or found.driver  # NVML first: a compat library is not the driver
+    enough = own is not None and release_numbers(own) >= release_numbers(wanted)
+    message = f"needs driver {wanted}, found {own or 'none whose release is known'}"
+    return finding(
+        "check.min_driver", "pass" if enough else "fail", message, wanted=wanted, found=own
+    )
+
+
+def _health(found: Survey, idle: bool) -> Iterator[Finding]:
+    """Return the doctor's complaints, and its word on each GPU."""
+    for item in diagnose(found).findings:
+        if item.id in BUSY:
+            yield item._replace(verdict="fail") if idle else item._replace(verdict="skip", fix=None)
+        elif item.verdict in ("warn", "fail") or item.device is not None:
+            yield item
+
+
+def _idle(probe: Probe, others: int | None) -> Iterator[Finding]:
+    if others is None:
+        message = f"GPU {probe.index}: NVML cannot tell whether other processes use it"
+        yield finding("check.idle", "warn", message, device=probe.index, wanted=0, found=None)
+    elif others:
+        noun = "processes" if others > 1 else "process"
+        message = f"GPU {probe.index}: needs to be idle, found {others} other {noun}"
+        yield finding("check.idle", "fail", message, device=probe.index, wanted=0, found=others)
+
+
+def _unmet(needs: Needs, probe: Probe) -> Iterator[Finding]:
+    for need, wanted, found, message in (
+        needs.unmet(probe.properties, probe.free_memory) if probe.properties else ()
+    ):
+        yield finding(
+            f"check.{need}",
+            "fail",
+            f"GPU {probe.index}: {message}",
+            device=probe.index,
+            wanted=wanted,
+            found=found,
+        )
+
+
+def _tally(
+    found: Survey, needs: Needs, faults: list[Finding], unmet: list[Finding]
+) -> list[Finding]:
+    """Count the GPUs that meet every need.
+
+    A GPU that lacks something fails the check only if too few are left without it.
+    """
+    out = {item.device for item in faults + unmet if item.verdict == "fail"}
+    count = sum(probe.index not in out for probe in found.probes)
+    enough = count >= needs.gpus
+    message = f"needs {plural(needs.gpus, 'GPU')}, found {count}"
+    if count < len(found.probes):
+        message += f" of {len(found.probes)} that {'meets' if count == 1 else 'meet'} every need"
+    if enough:
+        unmet = [
+            item._replace(verdict="skip") if item.verdict == "fail" else item for item in unmet
+        ]
+    total = finding(
+        "check.gpus", "pass" if enough else "fail", message, wanted=needs.gpus, found=count
+    )
+    return [*faults, *unmet, total]
+
+
+def check(
+    *,
+    gpus: int = 1,
+    name: str | None = None,
+    min_memory: int | str | None = None,
+    min_free_memory: int | str | None = None,
+    min_shared_memory: int | str | None = None,
+    min_capability: str | tuple[int, int] | None = None,
+    min_driver: int | str | None = None,
+    min_bandwidth: float | str | None = None,
+    idle: bool = False,
+    selftest: bool = False,
+    timeout: float = 60,
+) -> Report:
+    """Say whether at least `gpus` GPUs meet every need, and none is broken.
+
+    It runs a kernel on each GPU, in child processes that get `timeout` seconds in all. A GPU that is
+    merely busy counts, unless `idle` is given. `min_bandwidth` is about a copy within the GPU's memory:
+    bytes a second, text such as "2.5TB/s", or a share of the peak such as "80%".
+    """
+    needs = Needs(gpus, name, min_memory, min_free_memory, min_shared_memory, min_capability)
+    driver = None if min_driver is None else _driver_need(min_driver)
+    bandwidth = None if min_bandwidth is None else Bandwidth(min_bandwidth)
+    deadline = Deadline(timeout)
+    found = survey(timeout)
+    if found.obstacle:  # nothing is known about the GPUs, so no need can be judged
+        return Report(title="Check", findings=list(_health(found, idle)))
+    faults = [*_health(found, idle), *([_driver(found, driver)] if driver else [])]
+    unmet = [item for probe in found.probes for item in _unmet(needs, probe)]
+    working = working_gpus(found)
+    if idle:
+        faults += [item for probe, others in working.items() for item in _idle(probe, others)]
+    if selftest and working:
+        faults += selftest_findings(working, deadline)
+    if bandwidth:
+        measured = bandwidth_findings(working, bandwidth, deadline)
+        faults += [item for item in measured if item.device is None]
+        unmet += [item for item in measured if item.device is not None]
+    return Report(title="Check", findings=_tally(found, needs, faults, unmet))

@@ -1,1 +1,0 @@
-"""How to launch a kernel, and what a binary or a compiler log holds."""

@@ -1,0 +1,61 @@
+"""kernel_config(), which is fast where it is given numbers alone."""
+
+from __future__ import annotations
+
+from gpuprobe import _core
+from gpuprobe._devices import device_properties
+from gpuprobe._launch.config import KernelConfig
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+
+def kernel_config(
+    kernel: object = None,
+    *,
+    device: object = None,
+    registers: int | None = None,
+    static_shared_memory: int | str | None = None,
+    dynamic_shared_memory: int | str | None = None,
+    shared_memory_per_thread: int | str = 0,
+    barriers: int | None = None,
+    block_size: int | Sequence[int] | None = None,
+    max_block_size: int | None = None,
+    elements: int | None = None,
+    name: str | None = None,
+) -> KernelConfig:
+    """Return the block size, shared memory, grid and occupancy of a launch.
+
+    `kernel` is a CuPy, Triton, Numba or cuda.core kernel, a Kernel, or a binary or a compiler log,
+    of which `name` picks one kernel. The keywords override what it says.
+
+    With no `block_size` it picks the one with the most resident threads, as CUDA does. With no
+    register count it assumes 32. `device` may be a catalogue GPU or an architecture, which need no
+    GPU. Raises LaunchError if the launch cannot run.
+    """
+    if name is not None and not isinstance(name, str):
+        raise TypeError(f"name must be text, not {type(name).__name__}")
+    if kernel is None:
+        plan: Any = _core.plan_launch
+        device = device_properties(device)
+    else:
+        from functools import partial
+
+        from gpuprobe._launch.from_kernel import plan_kernel
+
+        plan = partial(plan_kernel, kernel)
+    config: KernelConfig = plan(
+        device,
+        name=name,
+        registers=registers,
+        static_shared_memory=static_shared_memory,
+        dynamic_shared_memory=dynamic_shared_memory,
+        shared_memory_per_thread=shared_memory_per_thread,
+        barriers=barriers,
+        block_size=block_size,
+        max_block_size=max_block_size,
+        elements=elements,
+    )
+    return config

@@ -1,0 +1,32 @@
+"""Several GPUs, which print as one table."""
+
+from __future__ import annotations
+
+from gpuprobe._base.result import Rows
+from gpuprobe._render.blocks import Block, Note, Styled, Table
+from gpuprobe._render.units import number, scaled, size
+
+
+class Devices(Rows):
+    """A tuple of DeviceProperties."""
+
+    __slots__ = ()
+
+    def _view(self) -> list[Block]:
+        if not self:
+            return [Note(Styled("No GPU is visible. gpuprobe.doctor() says why.", "dim"))]
+        rows = [
+            [
+                number(gpu.index),
+                gpu.name,
+                gpu.arch,
+                number(gpu.multiprocessor_count),
+                size(gpu.total_memory),
+                scaled(gpu.peak_memory_bytes_per_second, 1e9, ""),
+                scaled(gpu.peak_fp32_flops, 1e12, "", 1),
+            ]
+            for gpu in self
+        ]
+        header = ["GPU", "Name", "Arch", "SMs", "Memory", "GB/s", "TFLOP/s"]
+        skip = 0 if self[0].source == "cuda" else 1  # the catalogue has no indices
+        return [Table(header[skip:], (row[skip:] for row in rows), range(3 - skip, 7 - skip))]

@@ -1,0 +1,56 @@
+"""Chooses the least used GPUs of a Status."""
+
+from __future__ import annotations
+
+from gpuprobe._base.errors import Error
+from gpuprobe._render.units import plural
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from gpuprobe._machine.gpu_status import GpuStatus
+
+UNCERTAIN = (
+    "Without starting CUDA it is not certain which GPU an index means here. Name GPUs by UUID or, "
+    "if they are of different models, set CUDA_DEVICE_ORDER=PCI_BUS_ID."
+)
+
+
+def _obstacle(gpu: GpuStatus) -> str | None:
+    exclusive = (gpu.compute_mode or "").startswith("exclusive")
+    obstacles = (
+        (gpu.error or not gpu.uuid, "unreadable"),
+        (gpu.mig_enabled, "split into MIG slices"),
+        (gpu.visible is None, "perhaps hidden"),
+        (not gpu.visible, "hidden by CUDA_VISIBLE_DEVICES"),
+        (gpu.compute_mode == "prohibited", "closed to CUDA by its compute mode"),
+        (exclusive and gpu._compute_processes(), "exclusive and taken"),
+        (gpu.uncorrected_ecc_errors or gpu.row_remap_failed, "with faulty memory"),
+    )
+    return next((words for applies, words in obstacles if applies), None)
+
+
+def _load(gpu: GpuStatus) -> tuple[int, int, int]:
+    """Rank a GPU by its load, in whole percents, so that a few stray MiB do not decide."""
+    known = gpu.used_memory is not None and gpu.total_memory
+    memory = 100 * (gpu.used_memory or 0) // (gpu.total_memory or 1) if known else 100
+    busy = gpu.utilization_percent or 0
+    return memory + busy, len(gpu._compute_processes()), -(gpu.free_memory or 0)
+
+
+def _too_few(gpus: Sequence[GpuStatus], wanted: int, usable: int, reason: str | None) -> Error:
+    obstacles = [words for gpu in gpus if (words := _obstacle(gpu))]
+    counts = ", ".join(f"{obstacles.count(words)} {words}" for words in dict.fromkeys(obstacles))
+    step = UNCERTAIN if "perhaps hidden" in obstacles else "`gpuprobe status` lists them."
+    return Error(
+        f"{plural(wanted, 'GPU')} wanted, and this process may use {usable}"
+        f"{f' ({counts})' if counts else ''}. {reason or step}"
+    )
+
+
+def freest(gpus: Sequence[GpuStatus], count: int, reason: str | None) -> tuple[str, ...]:
+    usable = sorted((gpu for gpu in gpus if not _obstacle(gpu)), key=_load)
+    if len(usable) < count:
+        raise _too_few(gpus, count, len(usable), reason)
+    return tuple(gpu.uuid for gpu in usable[:count] if gpu.uuid)

@@ -1,0 +1,193 @@
+"""What one GPU is doing and which processes use it, and how that is shown."""
+
+from __future__ import annotations
+
+from gpuprobe._base.result import Result
+from gpuprobe._render.blocks import Bar, Block, Cell, Fields, Heading, Styled, Table
+from gpuprobe._render.units import labelled, listed, number, plural, scaled, size
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any, Literal
+
+PROCESS_HEADER = ("PID", "Process", "Kind", "Memory")
+
+
+class GpuProcess(Result):
+    """A process that uses a GPU."""
+
+    pid: int | None
+    name: str | None
+    kind: Literal["compute", "graphics"]
+    used_memory: int | None
+    foreign: bool | None
+    """Whether `pid` is of another PID namespace. A process here with that number is unrelated."""
+
+    def _row(self) -> list[Cell]:
+        name = Styled("(another PID namespace)", "dim") if self.foreign else self.name
+        return [labelled("{}", self.pid), name, self.kind, size(self.used_memory)]
+
+    def _view(self) -> list[Block]:
+        return [Table(PROCESS_HEADER, [self._row()], (0, 3))]
+
+
+class GpuStatus(Result):
+    """A GPU or a MIG slice just now. What is not known is None."""
+
+    index: int | None
+    """The CUDA index, where the GPU is visible and its index is certain."""
+    nvml_index: int
+    """The index that nvidia-smi shows. A slice has that of its card."""
+    visible: bool | None
+    """Whether CUDA_VISIBLE_DEVICES and the system let this process use it."""
+    name: str | None
+    uuid: str | None
+    pci_bus_id: str | None
+    is_mig_slice: bool
+    parent_uuid: str | None
+    mig_enabled: bool | None
+    total_memory: int | None
+    """Free, used and reserved together, as nvidia-smi has it. CUDA's leaves out the reserved."""
+    free_memory: int | None
+    used_memory: int | None
+    reserved_memory: int | None
+    utilization_percent: int | None
+    memory_utilization_percent: int | None
+    temperature_celsius: int | None
+    power_watts: float | None
+    power_limit_watts: float | None
+    sm_clock_khz: int | None
+    max_sm_clock_khz: int | None
+    memory_clock_khz: int | None
+    max_memory_clock_khz: int | None
+    slowdown_reasons: tuple[str, ...] | None
+    ecc_enabled: bool | None
+    corrected_ecc_errors: int | None
+    """Both counts of ECC errors start when the driver is loaded."""
+    uncorrected_ecc_errors: int | None
+    remapped_rows: int | None
+    row_remap_pending: bool | None
+    row_remap_failed: bool | None
+    page_retirement_pending: bool | None
+    pcie_generation: int | None
+    max_pcie_generation: int | None
+    pcie_width: int | None
+    max_pcie_width: int | None
+    fabric_state: str | None
+    compute_mode: str | None
+    processes: tuple[GpuProcess, ...] | None
+    error: str | None
+    """Why the GPU as a whole cannot be read, such as "gpu_is_lost"."""
+    refused: Mapping[str, str]
+    """Why a field is None, for those that the GPU does not simply lack."""
+
+    _brief = ("index", "name", "free_memory", "utilization_percent")
+
+    @classmethod
+    def _from_dict(cls, values: Mapping[str, Any]) -> GpuStatus:
+        listed = values.get("processes")
+        processes = None if listed is None else tuple(map(GpuProcess._from_dict, listed))
+        refused = values.get("refused") or {}
+        return super()._from_dict({**values, "processes": processes, "refused": refused})
+
+    def _compute_processes(self) -> list[GpuProcess]:
+        return [process for process in self.processes or () if process.kind == "compute"]
+
+    def _is_forbidden(self) -> bool:
+        """Say whether the GPU is in order, but the system keeps it from this process."""
+        return self.error in ("no_permission", "operating_system")
+
+    def _is_dead(self) -> bool:
+        return self.error is not None and not self._is_forbidden()
+
+    def _smi_label(self) -> str:
+        return f"{self.nvml_index}{' MIG' if self.is_mig_slice else ''}"
+
+    def _view(self) -> list[Block]:
+        title = f"{labelled('GPU {}: ', self.index) or ''}{self.name or 'Unknown GPU'}"
+        hidden = "hidden from CUDA" if self.visible is False and not self.mig_enabled else None
+        remark = listed(f"nvidia-smi's {self._smi_label()}", hidden)
+        blocks: list[Block] = [Heading(title, remark or ""), Fields(_rows(self))]
+        if self.processes:
+            blocks.append(Table(PROCESS_HEADER, map(GpuProcess._row, self.processes), (0, 3)))
+        return blocks
+
+
+def narrows_link_when_idle(name: str | None) -> bool:
+    """Say whether a narrow PCIe link may be this card's way to save power."""
+    return any(word in (name or "") for word in ("GeForce", "Laptop"))
+
+
+def _words(name: str | None) -> str | None:
+    return name and name.replace("_", " ")
+
+
+def _out_of(now: str | None, most: str | None) -> str | None:
+    return f"{now} of {most}" if now and most else now
+
+
+def oddities(gpu: GpuStatus) -> str | None:
+    """List what is out of the ordinary about a GPU."""
+    slowdowns = [_words(reason) for reason in gpu.slowdown_reasons or () if reason != "idle"]
+    narrowed = gpu.pcie_width and gpu.max_pcie_width and gpu.pcie_width < gpu.max_pcie_width
+    errors = gpu.uncorrected_ecc_errors
+    return listed(
+        labelled("cannot be read ({})", _words(gpu.error)),
+        None
+        if gpu.error
+        else labelled("memory unknown ({})", _words(gpu.refused.get("free_memory"))),
+        plural(errors, "uncorrected ECC error") if errors else None,
+        "row remap failed" if gpu.row_remap_failed else None,
+        "row remap pending" if gpu.row_remap_pending else None,
+        "page retirement pending" if gpu.page_retirement_pending else None,
+        labelled("slowed by {}", " and ".join(filter(None, slowdowns)) or None),
+        f"PCIe x{gpu.pcie_width} of x{gpu.max_pcie_width}" if narrowed else None,
+        labelled("{} mode", _words(gpu.compute_mode)) if gpu.compute_mode != "default" else None,
+    )
+
+
+def _memory_rows(gpu: GpuStatus) -> list[tuple[str, Cell]]:
+    parts = {"free": gpu.free_memory, "used": gpu.used_memory, "reserved": gpu.reserved_memory}
+    used, total = gpu.used_memory, gpu.total_memory
+    ecc = listed(
+        None if gpu.ecc_enabled is None else "on" if gpu.ecc_enabled else "off",
+        number(gpu.corrected_ecc_errors, "corrected"),
+        number(gpu.uncorrected_ecc_errors, "uncorrected"),
+        number(gpu.remapped_rows, "rows remapped"),
+    )
+    return [
+        ("Memory", listed(*(labelled("{} " + word, size(count)) for word, count in parts.items()))),
+        ("In use", Bar(used / total) if used is not None and total else None),
+        ("ECC", ecc),
+    ]
+
+
+def _rows(gpu: GpuStatus) -> list[tuple[str, Cell]]:
+    def megahertz(now: int | None, most: int | None) -> str | None:
+        return _out_of(scaled(now, 1e3, "MHz"), scaled(most, 1e3, "MHz"))
+
+    busy = listed(
+        labelled("{}% compute", gpu.utilization_percent),
+        labelled("{}% memory", gpu.memory_utilization_percent),
+    )
+    link = listed(
+        _out_of(labelled("x{}", gpu.pcie_width), labelled("x{}", gpu.max_pcie_width)),
+        _out_of(labelled("generation {}", gpu.pcie_generation), number(gpu.max_pcie_generation)),
+    )
+    remarks = oddities(gpu)
+    return [
+        ("Note", Styled(remarks, "warn") if remarks else None),
+        *_memory_rows(gpu),
+        ("Busy", busy),
+        ("Temperature", number(gpu.temperature_celsius, "C")),
+        ("Power", _out_of(scaled(gpu.power_watts, 1, "W"), scaled(gpu.power_limit_watts, 1, "W"))),
+        ("SM clock", megahertz(gpu.sm_clock_khz, gpu.max_sm_clock_khz)),
+        ("Memory clock", megahertz(gpu.memory_clock_khz, gpu.max_memory_clock_khz)),
+        ("PCIe link", link),
+        ("Fabric", _words(gpu.fabric_state)),
+        ("Compute mode", _words(gpu.compute_mode)),
+        ("MIG", "on" if gpu.mig_enabled else labelled("a slice of {}", gpu.parent_uuid)),
+        ("PCI address", gpu.pci_bus_id),
+        ("UUID", gpu.uuid),
+    ]

@@ -1,0 +1,65 @@
+"""What all GPUs are doing, as NVML tells it."""
+
+from __future__ import annotations
+
+from gpuprobe import _core
+from gpuprobe._base.result import Result
+from gpuprobe._machine.gpu_status import GpuProcess, GpuStatus
+from gpuprobe._machine.process_owner import identify
+from gpuprobe._render.units import plural
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+    from gpuprobe._render.blocks import Block
+
+
+class Status(Result):
+    """Every GPU in nvidia-smi's order, each followed by its MIG slices."""
+
+    gpus: tuple[GpuStatus, ...]
+    driver: str | None
+    """The driver's release, such as "580.82.07"."""
+    reason: str | None
+    """Why there are no GPUs."""
+
+    @classmethod
+    def _from_dict(cls, values: Mapping[str, Any]) -> Status:
+        gpus = tuple(map(GpuStatus._from_dict, values["gpus"]))
+        return super()._from_dict({**values, "gpus": gpus})
+
+    def freest(self, n: int = 1) -> tuple[str, ...]:
+        """Return the UUIDs of the `n` least used GPUs that this process may use, the freest first.
+
+        Joined with commas, they are a value for CUDA_VISIBLE_DEVICES. Raises Error if there are
+        too few.
+        """
+        from gpuprobe._machine.freest import freest
+
+        return freest(self.gpus, _core.as_integer(n, "n", 1, _core.INT_MAX), self.reason)
+
+    def _empty_mig_cards(self) -> list[GpuStatus]:
+        """Return the cards that have MIG on and no slices, which CUDA cannot use."""
+        sliced = {gpu.nvml_index for gpu in self.gpus if gpu.is_mig_slice}
+        return [gpu for gpu in self.gpus if gpu.mig_enabled and gpu.nvml_index not in sliced]
+
+    def __repr__(self) -> str:
+        return f"Status({plural(len(self.gpus), 'GPU')}, driver={self.driver!r})"
+
+    def _view(self) -> list[Block]:
+        from gpuprobe._machine.status_view import overview
+
+        return overview(self.gpus, self.driver, self.reason)
+
+
+def _gpu(readings: _core.GpuReadings) -> GpuStatus:
+    listed = readings["processes"]
+    processes = None if listed is None else [GpuProcess(**p, **identify(p["pid"])) for p in listed]
+    return GpuStatus(**{**readings, "processes": processes}, index=None, visible=None)
+
+
+def from_readings(readings: _core.Readings) -> Status:
+    """Build a Status whose GPUs have no CUDA index yet. placement.py adds those."""
+    return Status(gpus=tuple(map(_gpu, readings["gpus"])), driver=readings["driver"], reason=None)

@@ -1,0 +1,42 @@
+"""Reads files that may well be absent, such as those of /proc and /sys."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+
+class Files:
+    """The files under a root. One that is absent or forbidden reads as empty."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root.rstrip("/")
+
+    def text(self, path: str) -> str:
+        try:
+            with open(self.root + path, "rb") as file:
+                return file.read().decode(errors="replace").strip()
+        except OSError:
+            return ""
+
+    def names(self, path: str) -> list[str]:
+        try:
+            return sorted(os.listdir(self.root + path))
+        except OSError:
+            return []
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(self.root + path)
+
+    def link_name(self, path: str) -> str | None:
+        try:
+            return os.path.basename(os.readlink(self.root + path))
+        except OSError:
+            return None
+
+    def major(self, path: str) -> int | None:
+        try:
+            found = os.stat(self.root + path)
+        except OSError:
+            return None
+        return os.major(found.st_rdev) if stat.S_ISCHR(found.st_mode) else None

@@ -1,0 +1,53 @@
+"""The versions of the driver and of what gpuprobe was built with."""
+
+from __future__ import annotations
+
+from gpuprobe import __version__, _core
+from gpuprobe._render.units import cuda_version
+
+_FIRST_RELEASES = {"11": 450, "12": 525, "13": 580}  # from NVIDIA's CUDA compatibility guide
+
+
+def mapped_library(name: str) -> str | None:
+    """Return the real path of a loaded library whose file name starts like this."""
+    try:
+        with open("/proc/self/maps", errors="surrogateescape") as maps:
+            paths = (line[line.index("/") : -1] for line in maps if f"/{name}" in line)
+            found = (path for path in paths if path.rpartition("/")[2].startswith(name))
+            return next(found, "").removesuffix(" (deleted)") or None
+    except OSError:
+        return None
+
+
+def driver_library() -> str | None:
+    return mapped_library("libcuda.so")
+
+
+def library_release(path: str | None) -> str | None:
+    """Read a release such as "580.82.07" from a library's name, which is quicker than asking NVML."""
+    release = (path or "").rpartition(".so.")[2]
+    major, dot, _ = release.partition(".")
+    return release if dot and major.isdecimal() and int(major) >= 100 else None  # WSL2's is "1.1"
+
+
+def versions() -> dict[str, str | None]:
+    """Return the versions of gpuprobe, the driver and CUDA. This loads the driver."""
+    cuda = _core.versions()
+    return {
+        "gpuprobe": __version__,
+        "driver": library_release(driver_library()) if cuda["driver"] else None,
+        "cuda_driver": cuda_version(cuda["driver"]),
+        "cuda_runtime": cuda_version(cuda["runtime"]),
+    }
+
+
+def nvml_release() -> str | None:
+    """Return the release of the NVML library that is loaded, even if it did not start."""
+    return library_release(mapped_library("libnvidia-ml.so"))
+
+
+def driver_for(cuda: str) -> str:
+    """Say which driver programs built with this CUDA version need."""
+    major = cuda.partition(".")[0]
+    release = _FIRST_RELEASES.get(major)
+    return f"driver {release} or later" if release else f"a driver for CUDA {major}"

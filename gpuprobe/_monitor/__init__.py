@@ -1,1 +1,0 @@
-"""What the GPUs are doing, from NVML, and where each stands in CUDA."""

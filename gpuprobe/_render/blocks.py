@@ -1,0 +1,74 @@
+"""What a result shows, in a form that text.py and html.py can both print. All text in it is raw."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Literal
+
+    Style = Literal["good", "warn", "bad", "dim", "strong", "code"]
+
+
+def printable(text: str) -> str:
+    """Spell out the control characters of `text`, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+class Styled:
+    def __init__(self, text: str, style: Style) -> None:
+        self.text, self.style = text, style
+
+
+class Bar:
+    """A share from 0 to 1."""
+
+    def __init__(self, share: float) -> None:
+        self.share = min(max(share, 0.0), 1.0)
+
+
+Cell = str | Styled | Bar | None  # None is an unknown value
+
+
+class Heading:
+    def __init__(self, text: str, remark: str = "") -> None:
+        self.text, self.remark = text, remark
+
+
+class Fields:
+    """Labels with their values. A row whose value is None is left out."""
+
+    def __init__(self, rows: Iterable[tuple[Cell, Cell]]) -> None:
+        self.rows = [row for row in rows if row[1] is not None]
+
+
+class Table:
+    """Rows under a header. `numeric` holds the positions of the columns that align right.
+
+    A terminal breaks a title at a newline, which keeps its column narrow.
+    """
+
+    def __init__(
+        self, header: Iterable[str], rows: Iterable[Iterable[Cell]], numeric: Iterable[int] = ()
+    ) -> None:
+        self.title_lines = [title.split("\n") for title in header]
+        self.header = [" ".join(lines) for lines in self.title_lines]
+        self.rows = [list(row) for row in rows]
+        self.numeric = set(numeric)
+
+
+class Note:
+    def __init__(self, text: str | Styled) -> None:
+        self.text = text
+
+
+class Picture:
+    """Inline SVG, whose maker has escaped its text. A terminal leaves it out."""
+
+    def __init__(self, svg: str) -> None:
+        self.svg = svg
+
+
+Block = Heading | Fields | Table | Note | Picture

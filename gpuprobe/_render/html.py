@@ -1,0 +1,77 @@
+"""Prints a view as HTML for a notebook."""
+
+from __future__ import annotations
+
+from html import escape
+
+from gpuprobe._render.blocks import (
+    Bar,
+    Block,
+    Cell,
+    Fields,
+    Heading,
+    Picture,
+    Styled,
+    Table,
+    printable,
+)
+
+# Text keeps the page's own colour and tints are translucent, so light and dark themes both work.
+# Styles are inline because notebooks strip <style> from output they do not trust.
+_BADGE = "padding:1px 7px;border-radius:4px;font-weight:600;background:"
+_STYLES = {
+    "good": _BADGE + "rgba(46,160,67,.3)",
+    "warn": _BADGE + "rgba(210,153,34,.35)",
+    "bad": _BADGE + "rgba(248,81,73,.35)",
+    "dim": "opacity:.75",
+    "strong": "font-weight:600",
+    "code": "font-family:monospace",
+}
+_CELL = "padding:3px 14px 3px 0;vertical-align:top;border:0;border-bottom:1px solid rgba(128,128,128,.25)"
+_TABLE = "border-collapse:collapse;margin:4px 0 10px;color:inherit;table-layout:auto"
+
+
+def render(blocks: list[Block]) -> str:
+    # The classes keep MathJax from reading a pair of dollar signs in a name as a formula.
+    return (
+        f'<div class="gpuprobe tex2jax_ignore mathjax_ignore">{"".join(map(_block, blocks))}</div>'
+    )
+
+
+def _inline(cell: Cell) -> str:
+    if isinstance(cell, Bar):
+        return (
+            '<div style="width:160px;height:.9em;margin-top:.2em;background:rgba(128,128,128,.25)">'
+            f'<div style="width:{cell.share:.1%};height:100%;background:#4c8dd6"></div></div>'
+        )
+    if isinstance(cell, Styled):
+        return f'<span style="{_STYLES[cell.style]}">{_inline(cell.text)}</span>'
+    return "&ndash;" if cell is None else escape(printable(cell))
+
+
+def _row(cells: list[Cell], numeric: set[int], tag: str = "td") -> str:
+    inner = "".join(
+        f'<{tag} style="{_CELL};text-align:{"right" if column in numeric else "left"}">'
+        f"{_inline(cell)}</{tag}>"
+        for column, cell in enumerate(cells)
+    )
+    return f'<tr style="background:none">{inner}</tr>'
+
+
+def _block(block: Block) -> str:
+    if isinstance(block, Heading):
+        title, remark = Styled(block.text, "strong"), Styled(block.remark, "dim")
+        return f'<div style="margin-top:6px">{_inline(title)}&ensp;{_inline(remark)}</div>'
+    if isinstance(block, Fields):
+        rows = (
+            _row([Styled(label, "dim") if isinstance(label, str) else label, value], set())
+            for label, value in block.rows
+        )
+        return f'<table style="{_TABLE}">{"".join(rows)}</table>'
+    if isinstance(block, Table):
+        head = _row(list(block.header), block.numeric, "th")
+        body = "".join(_row(row, block.numeric) for row in block.rows)
+        return f'<table style="{_TABLE}"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    if isinstance(block, Picture):
+        return f"<div>{block.svg}</div>"
+    return f'<div style="margin:3px 0">{_inline(block.text)}</div>'

@@ -1,0 +1,137 @@
+"""Prints a view as text for a terminal or a log."""
+
+from __future__ import annotations
+
+from gpuprobe._render.blocks import (
+    Bar,
+    Block,
+    Cell,
+    Fields,
+    Heading,
+    Note,
+    Styled,
+    Table,
+    printable,
+)
+
+_COLOURS = {"good": "32", "warn": "33", "bad": "1;31", "dim": "2", "strong": "1", "code": "36"}
+_BAR_WIDTH = 20
+_GAP = "  "
+_NARROWEST_COLUMN = 20
+
+
+def render(
+    blocks: list[Block], *, width: int = 100, colour: bool = False, unicode: bool = True
+) -> str:
+    return "\n".join(_Printer(width, colour, unicode).lines(blocks))
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    """Break lines at spaces only, so that a UUID or a path stays whole and can be copied."""
+    if len(text) <= width:
+        return [text]
+    import textwrap
+
+    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False) or [""]
+
+
+def _header_rows(table: Table) -> list[list[Cell]]:
+    """Lay the titles out so that all of them end on the last row."""
+    height = max(map(len, table.title_lines))
+    columns = ([""] * (height - len(lines)) + lines for lines in table.title_lines)
+    return [[Styled(text, "dim") for text in row] for row in zip(*columns, strict=True)]
+
+
+class _Printer:
+    def __init__(self, width: int, colour: bool, unicode: bool) -> None:
+        self.width, self.colour = width, colour
+        self.full, self.empty = "█░" if unicode else "#."
+
+    def lines(self, blocks: list[Block]) -> list[str]:
+        lines: list[str] = []
+        previous = None
+        for block in blocks:
+            if isinstance(block, Heading):
+                new = self.heading(block)
+            elif isinstance(block, Fields):
+                new = self.fields(block.rows)
+            elif isinstance(block, Table):
+                new = self.table(block)
+            elif isinstance(block, Note):
+                new = self.wrapped(block.text, self.width)
+            else:
+                continue
+            joined = previous is Heading or previous is type(block) is Note
+            lines += new if joined or not lines else ["", *new]
+            previous = type(block)
+        return [line.rstrip() for line in lines]
+
+    def bare(self, cell: Cell) -> str:
+        if isinstance(cell, Bar):
+            filled = round(cell.share * _BAR_WIDTH)
+            return self.full * filled + self.empty * (_BAR_WIDTH - filled)
+        if cell is None:
+            return "-"
+        return printable(cell.text if isinstance(cell, Styled) else cell)
+
+    def paint(self, text: str, cell: Cell) -> str:
+        if self.colour and text and isinstance(cell, Styled):
+            return f"\x1b[{_COLOURS[cell.style]}m{text}\x1b[0m"
+        return text
+
+    def wrapped(self, cell: Cell, width: int) -> list[str]:
+        text = self.bare(cell)
+        is_command = isinstance(cell, Styled) and cell.style == "code"  # must paste as one line
+        return [self.paint(line, cell) for line in ([text] if is_command else _wrap(text, width))]
+
+    def padded(self, cell: Cell, width: int, right: bool = False) -> str:
+        text = self.bare(cell)
+        painted, padding = self.paint(text, cell), " " * (width - len(text))
+        return padding + painted if right else painted + padding
+
+    def heading(self, heading: Heading) -> list[str]:
+        title = self.wrapped(Styled(heading.text, "strong"), self.width)
+        if not heading.remark:
+            return title
+        remark = self.wrapped(Styled(heading.remark, "dim"), self.width)
+        if len(heading.text + _GAP + heading.remark) <= self.width:
+            return [_GAP.join(title + remark)]
+        return title + remark
+
+    def fields(self, rows: list[tuple[Cell, Cell]]) -> list[str]:
+        label_width = max((len(self.bare(label)) for label, _ in rows), default=0)
+        indent = label_width + 2 * len(_GAP)
+        stacked = self.width - indent < _NARROWEST_COLUMN
+        if stacked:
+            indent = 2 * len(_GAP)
+        lines = []
+        for label, value in rows:
+            shown = Styled(label, "dim") if isinstance(label, str) else label
+            lead = _GAP + self.padded(shown, label_width) + _GAP
+            body = self.wrapped(value, max(self.width - indent, 1))
+            longest = max(map(len, self.bare(value).split()), default=0)
+            # A word too long for its column, such as a UUID, moves left rather than break.
+            margin = max(min(indent, self.width - longest), 0)
+            lines.append(lead if stacked or margin < indent else lead + body.pop(0))
+            lines += [" " * margin + line for line in body]
+        return lines
+
+    def table(self, table: Table) -> list[str]:
+        rows: list[list[Cell]] = [*_header_rows(table), *table.rows]
+        widths = [max(map(len, map(self.bare, column))) for column in zip(*rows, strict=True)]
+        if sum(widths) + len(_GAP) * len(widths) > self.width:
+            return self.records(table)
+        return [
+            "".join(
+                _GAP + self.padded(cell, widths[column], column in table.numeric)
+                for column, cell in enumerate(row)
+            )
+            for row in rows
+        ]
+
+    def records(self, table: Table) -> list[str]:
+        """Print a table that is too wide for the terminal a row at a time."""
+        lines: list[str] = []
+        for row in table.rows:
+            lines += ["", *self.fields(Fields(zip(table.header, row, strict=True)).rows)]
+        return lines[1:]

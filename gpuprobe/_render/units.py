@@ -1,0 +1,50 @@
+"""Numbers as people read them. Each function passes None through."""
+
+from __future__ import annotations
+
+
+def size(count: int | None) -> str | None:
+    """Show a count of bytes in binary units."""
+    if count is None:
+        return None
+    for shift, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if count >> shift:
+            return f"{count / (1 << shift):.2f}".rstrip("0").rstrip(".") + f" {unit}"
+    return f"{count} B"
+
+
+def exact_size(count: int | None) -> str | None:
+    if count is None:
+        return None
+    return f"{size(count)} ({count:,} bytes)" if count >= 1024 else f"{count} bytes"
+
+
+def scaled(value: float | None, divisor: float, unit: str, digits: int = 0) -> str | None:
+    return None if value is None else f"{value / divisor:,.{digits}f} {unit}".rstrip()
+
+
+def number(value: int | None, unit: str = "") -> str | None:
+    return None if value is None else f"{value:,} {unit}".rstrip()
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def labelled(template: str, value: object) -> str | None:
+    return None if value is None else template.format(value)
+
+
+def listed(*parts: str | None) -> str | None:
+    """Return the known parts, with commas between them."""
+    return ", ".join(part for part in parts if part) or None
+
+
+def cuda_version(code: int) -> str | None:
+    """Turn CUDA's 12090 into "12.9"."""
+    return f"{code // 1000}.{code % 1000 // 10}" if code else None
+
+
+def release_numbers(release: str) -> tuple[int, ...]:
+    """Turn a driver's "550.54.14" into a form that sorts."""
+    return tuple(int(part) for part in release.split(".") if part.isdecimal() and len(part) < 10)

@@ -1,0 +1,45 @@
+"""Guesses what a faulty CUDA_VISIBLE_DEVICES was meant to be."""
+
+from __future__ import annotations
+
+import re
+
+from gpuprobe import _core
+
+_TOKEN = re.compile(
+    r"(?P<kind>GPU|MIG)-(?P<start>[0-9a-f][0-9a-f-]*)"
+    r"|(?P<bare>[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f-]+)"
+    r"|(?P<first>\d{1,3}) ?(?:-|\.\.) ?(?P<last>\d{1,3})(?!\d)"
+    r"|(?P<index>-?\d{1,9})",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+def _candidates(value: str, uuids: list[str] | None) -> list[str]:
+    """Return the indices and UUIDs in the value, whatever stands around them."""
+    found: list[str] = []
+    for match in _TOKEN.finditer(value):
+        if match["first"]:
+            found += map(str, range(int(match["first"]), int(match["last"]) + 1))
+        elif match["index"]:
+            found.append(str(int(match["index"])))
+        elif match["bare"]:
+            known = (uuid for uuid in uuids or () if uuid[4:].startswith(match["bare"].lower()))
+            found.append(next(known, f"GPU-{match['bare']}"))
+        else:
+            found.append(f"{match['kind'].upper()}-{match['start']}")
+    return found
+
+
+def probably_meant(value: str, count: int | None, uuids: list[str] | None) -> str | None:
+    """Guess another value, all of which CUDA would accept."""
+    candidates = list(dict.fromkeys(_candidates(value, uuids)))
+    kept: list[str] = []
+    for candidate in candidates[:1024]:
+        if not _core.read_mask(",".join([*kept, candidate]), count, uuids)["fault"]:
+            kept.append(candidate)
+    # The host's numbers, in a container or a job that counts its own GPUs from 0.
+    if len(kept) < len(candidates) <= (count or 0) and all(map(str.isdecimal, candidates)):
+        kept = list(map(str, range(len(candidates))))
+    guess = ",".join(kept)
+    return guess if guess and guess != value else None

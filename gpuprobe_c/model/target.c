@@ -1,0 +1,69 @@
+#include "model/target.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { THOR_IN_CUDA_12 = 101 }; /* CUDA 13 calls it 11.0; it is not of the 10.x family */
+
+static const char digits[] = "0123456789";
+
+static bool skip(const char **text, const char *word) {
+    bool found = strncmp(*text, word, strlen(word)) == 0;
+    *text += found ? strlen(word) : 0;
+    return found;
+}
+
+bool gp_parse_target(const char *text, gp_target *target) {
+    bool named = skip(&text, "sm") || skip(&text, "compute");
+    if (named) {
+        (void)skip(&text, "_");
+    }
+    size_t length = strspn(text, digits);
+    const char *rest = text + length;
+    if (named && length >= 2 && length <= 3) {
+        *target = (gp_target){(int)strtol(text, NULL, 10), *rest};
+        return !*rest || (strchr("af", *rest) && !rest[1]);
+    }
+    if (!named && length >= 1 && length <= 2 && *rest == '.' && strspn(rest + 1, digits) == 1) {
+        *target = (gp_target){(int)strtol(text, NULL, 10) * 10 + rest[1] - '0', 0};
+        return !rest[2];
+    }
+    return false;
+}
+
+bool gp_target_fits(gp_target target, bool is_ptx, int gpu_sm) {
+    bool involves_thor = target.sm == THOR_IN_CUDA_12 || gpu_sm == THOR_IN_CUDA_12;
+    if (target.suffix == 'a' || (target.suffix == 'f' && involves_thor)) {
+        return target.sm == gpu_sm;
+    }
+    bool crosses_families = is_ptx && !target.suffix;
+    return target.sm <= gpu_sm && (crosses_families || target.sm / 10 == gpu_sm / 10);
+}
+
+int gp_target_rank(gp_target target) {
+    return 3 * target.sm + (target.suffix == 'a' ? 2 : target.suffix == 'f');
+}
+
+gp_version gp_cuda_for_ptx(gp_version ptx) {
+    /* From the release history in NVIDIA's PTX manual. */
+    // clang-format off
+    static const struct {
+        gp_version ptx, cuda;
+    } exceptions[] = {
+        /* PTX    CUDA */
+        {{6, 3}, {10, 0}},
+        {{6, 4}, {10, 1}},
+        {{6, 5}, {10, 2}},
+        {{8, 6}, {12, 7}},
+        {{8, 7}, {12, 8}},
+        {{8, 8}, {12, 9}},
+    };
+    // clang-format on
+    for (size_t i = 0; i < sizeof exceptions / sizeof *exceptions; i++) {
+        if (exceptions[i].ptx.major == ptx.major && exceptions[i].ptx.minor == ptx.minor) {
+            return exceptions[i].cuda;
+        }
+    }
+    /* Otherwise the numbers run in step: PTX 6.2 came with CUDA 9.2, and PTX 7.0 with CUDA 11.0. */
+    return (gp_version){ptx.major + (ptx.major >= 7 ? 4 : 3), ptx.minor};
+}

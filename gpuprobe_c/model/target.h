@@ -1,0 +1,25 @@
+/* What GPU code was built for, such as sm_90a or compute_75, and which GPUs and drivers run it. */
+#pragma once
+
+#include <stdbool.h>
+
+typedef struct {
+    int sm;      /* 90 for sm_90 and for compute_90 */
+    char suffix; /* 'a' for one architecture alone, 'f' for its family, or 0 */
+} gp_target;
+
+typedef struct {
+    int major, minor;
+} gp_version;
+
+/* Reads "sm_86", "compute_90a" or "8.6", in lower case. False for any other text. */
+bool gp_parse_target(const char *text, gp_target *target);
+
+/* Whether a GPU with the compute capability `gpu_sm` can run a cubin or PTX for `target`. */
+bool gp_target_fits(gp_target target, bool is_ptx, int gpu_sm);
+
+/* Of the targets that fit a GPU, the driver takes the one with the highest rank. */
+int gp_target_rank(gp_target target);
+
+/* The CUDA version of the oldest driver that compiles this version of the PTX language. */
+gp_version gp_cuda_for_ptx(gp_version ptx);

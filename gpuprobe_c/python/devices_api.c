@@ -1,0 +1,181 @@
+/* Describes a live GPU, a GPU of the catalogue or an architecture as DeviceProperties. */
+#include "python/module.h"
+
+#include "gpu/properties.h"
+#include "model/catalogue.h"
+
+static PyObject *triple(const int64_t values[3]) {
+    return Py_BuildValue("(NNN)", gp_number_or_none(values[0]), gp_number_or_none(values[1]),
+                         gp_number_or_none(values[2]));
+}
+
+static bool fill_numbers(PyObject *result, const gp_device *device) {
+    bool ok = true;
+#define X(field) ok = ok && gp_fill(result, #field, gp_number_or_none(device->field));
+    GP_DEVICE_NUMBERS(X)
+#undef X
+    return ok;
+}
+
+/* Only a live GPU has `properties`; any other gets an empty mapping. */
+static PyObject *describe_attributes(PyObject *module, const gp_properties *properties) {
+    PyObject *attributes = gp_new_mapping(module);
+    bool ok = attributes != NULL;
+    for (int i = 0; ok && properties && i < GP_ATTRIBUTE_COUNT; i++) {
+        ok = !properties->answered[i] ||
+             gp_put(attributes, gp_attributes[i].name, PyLong_FromLong(properties->values[i]));
+    }
+    return gp_finish(attributes, ok);
+}
+
+static PyObject *describe(PyObject *module, const char *source, const gp_device *device,
+                          const gp_properties *properties) {
+    int major = (int)device->major;
+    int minor = (int)device->minor;
+    const gp_arch *rules = gp_arch_find(major, minor);
+    char arch[32];
+    (void)snprintf(arch, sizeof arch, "sm_%d%d", major, minor);
+    PyObject *result = gp_new_result(module, GP_DeviceProperties);
+    bool ok = result && gp_fill(result, "source", PyUnicode_FromString(source)) &&
+              gp_fill(result, "name", gp_text_or_none(device->name[0] ? device->name : arch)) &&
+              gp_fill(result, "uuid", gp_text_or_none(device->uuid)) &&
+              gp_fill(result, "pci_bus_id", gp_text_or_none(device->pci_bus_id)) &&
+              gp_fill(result, "compute_capability", Py_BuildValue("(ii)", major, minor)) &&
+              gp_fill(result, "arch", PyUnicode_FromString(arch)) &&
+              gp_fill(result, "architecture", gp_text_or_none(rules ? rules->name : NULL)) &&
+              gp_fill(result, "max_block_dim", triple(device->max_block_dim)) &&
+              gp_fill(result, "max_grid_dim", triple(device->max_grid_dim)) &&
+              gp_fill(result, "integrated", gp_flag_or_none(device->integrated)) &&
+              gp_fill(result, "ecc_enabled", gp_flag_or_none(device->ecc_enabled)) &&
+              gp_fill(result, "attributes", describe_attributes(module, properties)) &&
+              fill_numbers(result, device);
+    return gp_finish(result, ok);
+}
+
+PyObject *gp_describe_known_gpu(PyObject *module, const gp_known_gpu *gpu) {
+    gp_device device;
+    gp_device_from_catalogue(gpu, &device);
+    return describe(module, "catalogue", &device, NULL);
+}
+
+PyObject *gp_describe_architecture(PyObject *module, const gp_arch *arch) {
+    gp_device device;
+    gp_device_from_arch(arch, &device);
+    return describe(module, "architecture", &device, NULL);
+}
+
+static PyObject *read_device(PyObject *module, int index, gp_error *error) {
+    gp_properties properties;
+    error->device = index;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool ok = gp_read_properties(index, &properties, error);
+    PyEval_RestoreThread(thread);
+    return ok ? describe(module, "cuda", &properties.device, &properties) : NULL;
+}
+
+PyObject *gp_live_device(PyObject *module, int index, gp_error *error) {
+    PyObject *known = gp_module_state(module)->live_devices;
+    PyObject *key = PyLong_FromLong(index);
+    PyObject *found = key ? Py_XNewRef(PyDict_GetItemWithError(known, key)) : NULL;
+    if (key && !found) {
+        /* Another thread may read it meanwhile. Both then return the first one's object. */
+        PyObject *fresh = read_device(module, index, error);
+        found = fresh ? PyObject_CallMethod(known, "setdefault", "ON", key, fresh) : NULL;
+    }
+    Py_XDECREF(key);
+    return found;
+}
+
+/* The line for a GPU that could be read, or else for CUDA's error. */
+static PyObject *info_line(PyObject *index, PyObject *gpu, const gp_error *error) {
+    if (!gpu) {
+        int code = gp_cuda_code(error);
+        return PyUnicode_FromFormat("GPU #%S: Invalid device (%d): %s", index, code,
+                                    gp_error_text(code));
+    }
+    PyObject *name = PyObject_GetAttrString(gpu, "name");
+    PyObject *bytes = name ? PyObject_GetAttrString(gpu, "total_memory") : NULL;
+    PyObject *line =
+        bytes ? PyUnicode_FromFormat("GPU #%S: %U, with %lldMB", index, name,
+                                     bytes == Py_None ? 0 : PyLong_AsLongLong(bytes) >> 20)
+              : NULL;
+    Py_XDECREF(name);
+    Py_XDECREF(bytes);
+    return line;
+}
+
+static PyObject *info_by_index(PyObject *module, PyObject *index) {
+    gp_error error = GP_NO_ERROR(-1);
+    int overflow = 0;
+    int count = 0;
+    long number = PyLong_AsLongAndOverflow(index, &overflow);
+    bool exists =
+        number >= 0 && number <= INT32_MAX && gp_count_devices(&count, &error) && number < count;
+    gp_check(&error, exists ? 0 : GP_CUDA_INVALID_DEVICE, "");
+    PyObject *gpu = exists ? gp_live_device(module, (int)number, &error) : NULL;
+    PyObject *line = PyErr_Occurred() ? NULL : info_line(index, gpu, &error);
+    Py_XDECREF(gpu);
+    return line;
+}
+
+static PyObject *get_gpu_info(PyObject *module, PyObject *idx) {
+    if (!gp_is_integer(idx)) {
+        gp_wrong_type(idx, "idx", "an integer");
+        return NULL;
+    }
+    PyObject *index = PyNumber_Index(idx);
+    int overflow = 0;
+    if (index && PyLong_AsLongAndOverflow(index, &overflow) == -1 && !overflow) {
+        gp_error error = GP_NO_ERROR(-1);
+        int current = 0;
+        Py_DECREF(index);
+        if (!gp_current_index(&current, &error)) {
+            return PyErr_Occurred() ? NULL
+                                    : PyUnicode_FromString("Error getting current GPU index");
+        }
+        index = PyLong_FromLong(current);
+    }
+    PyObject *line = index ? info_by_index(module, index) : NULL;
+    Py_XDECREF(index);
+    return line;
+}
+
+static PyObject *can_access_peer(PyObject *module, PyObject *args) {
+    gp_error error = GP_NO_ERROR(-1);
+    int peer = 0;
+    bool possible = false;
+    if (!PyArg_ParseTuple(args, "ii", &error.device, &peer)) {
+        return NULL;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    bool ok = gp_can_access_peer(error.device, peer, &possible, &error);
+    PyEval_RestoreThread(thread);
+    return ok ? PyBool_FromLong(possible) : gp_raise(module, &error);
+}
+
+static PyObject *catalogue(PyObject *module, PyObject *Py_UNUSED(args)) {
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < gp_catalogue_count; i++) {
+        list = gp_finish(list, gp_append(list, gp_describe_known_gpu(module, &gp_catalogue[i])));
+    }
+    return list;
+}
+
+static PyObject *architectures(PyObject *module, PyObject *Py_UNUSED(args)) {
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < gp_arch_count; i++) {
+        list = gp_finish(list, gp_append(list, gp_describe_architecture(module, &gp_archs[i])));
+    }
+    return list;
+}
+
+PyMethodDef gp_device_methods[] = {
+    {"get_gpu_info", get_gpu_info, METH_O,
+     "get_gpu_info(idx, /)\n--\n\nDescribe a GPU, or CUDA's failure, in one line."},
+    {"can_access_peer", can_access_peer, METH_VARARGS,
+     "can_access_peer(index, peer, /)\n--\n\nSay whether one GPU can reach another's memory."},
+    {"catalogue", catalogue, METH_NOARGS, "catalogue()\n--\n\nDescribe each built-in GPU."},
+    {"architectures", architectures, METH_NOARGS,
+     "architectures()\n--\n\nDescribe what all GPUs of each architecture share."},
+    {0},
+};

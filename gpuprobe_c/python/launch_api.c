@@ -1,0 +1,103 @@
+/* kernel_config() from numbers. It is a hot path, so the result is filled in here. */
+#include "python/launch_inputs.h"
+
+static const gp_name limit_names[GP_LIMIT_COUNT] = {
+    [GP_BY_WARPS] = GP_NAME_warps,         [GP_BY_BLOCKS] = GP_NAME_blocks,
+    [GP_BY_REGISTERS] = GP_NAME_registers, [GP_BY_SHARED_MEMORY] = GP_NAME_shared_memory,
+    [GP_BY_BARRIERS] = GP_NAME_barriers,
+};
+
+/* A tuple of those of `count` names that are `chosen`. */
+static PyObject *pick_names(PyObject **names, const gp_name *candidates, const bool *chosen,
+                            int count) {
+    Py_ssize_t size = 0;
+    for (int i = 0; i < count; i++) {
+        size += chosen[i];
+    }
+    PyObject *tuple = PyTuple_New(size);
+    for (int i = count - 1; tuple && i >= 0; i--) {
+        if (chosen[i]) {
+            (void)PyTuple_SetItem(tuple, --size, Py_NewRef(names[candidates[i]]));
+        }
+    }
+    return tuple;
+}
+
+static PyObject *assumed_inputs(PyObject **names, const gp_launch_inputs *given, const gp_sm *sm) {
+    static const gp_name inputs[] = {GP_NAME_registers, GP_NAME_static_shared_memory,
+                                     GP_NAME_barriers};
+    bool assumed[] = {given->registers == Py_None, given->static_shared_memory == Py_None,
+                      given->barriers == Py_None && sm->rules->barriers_per_sm > 0};
+    return pick_names(names, inputs, assumed, 3);
+}
+
+static PyObject *binding_limits(PyObject **names, const gp_launch *launch) {
+    bool binding[GP_LIMIT_COUNT];
+    for (int i = 0; i < GP_LIMIT_COUNT; i++) {
+        binding[i] = launch->limits[i] == launch->blocks_per_sm;
+    }
+    return pick_names(names, limit_names, binding, GP_LIMIT_COUNT);
+}
+
+static int64_t unknown_if_unlimited(int limit) {
+    return limit == GP_UNLIMITED ? GP_UNKNOWN : limit;
+}
+
+static PyObject *all_limits(PyObject *module, PyObject **names, const gp_launch *launch) {
+    PyObject *limits = gp_new_mapping(module);
+    bool ok = limits != NULL;
+    for (int i = 0; ok && i < GP_LIMIT_COUNT; i++) {
+        PyObject *blocks = gp_number_or_none(unknown_if_unlimited(launch->limits[i]));
+        ok = blocks && PyDict_SetItem(limits, names[limit_names[i]], blocks) == 0;
+        Py_XDECREF(blocks);
+    }
+    return gp_finish(limits, ok);
+}
+
+static PyObject *make_result(PyObject *module, const gp_launch_inputs *given,
+                             const gp_launch_request *request, const gp_launch *launch) {
+    const struct {
+        gp_name field;
+        int64_t value;
+    } numbers[] = {
+        {GP_NAME_registers, request->usage.registers},
+        {GP_NAME_static_shared_memory, request->usage.static_shared},
+        {GP_NAME_shared_memory_per_thread, request->usage.shared_per_thread},
+        {GP_NAME_barriers, request->usage.barriers},
+        {GP_NAME_max_block_size, unknown_if_unlimited(request->max_block_size)},
+        {GP_NAME_elements, request->elements},
+        {GP_NAME_block_size, launch->block_size},
+        {GP_NAME_dynamic_shared_memory, launch->dynamic_shared},
+        {GP_NAME_blocks_per_sm, launch->blocks_per_sm},
+        {GP_NAME_max_launchable_block_size, launch->max_launchable_block_size},
+        {GP_NAME_max_dynamic_shared_memory, launch->max_dynamic_shared},
+        {GP_NAME_min_grid_size, launch->min_grid_size},
+        {GP_NAME_grid_size, launch->grid_size},
+    };
+    PyObject **names = gp_module_state(module)->names;
+    gp_draft draft = gp_begin_result(module, GP_KernelConfig);
+    bool ok = draft.result && gp_set(&draft, GP_NAME_device, Py_NewRef(given->device)) &&
+              gp_set(&draft, GP_NAME_name, Py_NewRef(given->name)) &&
+              gp_set(&draft, GP_NAME_assumed, assumed_inputs(names, given, &request->gpu.sm)) &&
+              gp_set(&draft, GP_NAME_occupancy, PyFloat_FromDouble(launch->occupancy)) &&
+              gp_set(&draft, GP_NAME_limited_by, binding_limits(names, launch)) &&
+              gp_set(&draft, GP_NAME_limits, all_limits(module, names, launch)) &&
+              gp_set(&draft, GP_NAME_needs_opt_in, PyBool_FromLong(launch->needs_opt_in));
+    for (size_t i = 0; ok && i < sizeof numbers / sizeof *numbers; i++) {
+        ok = gp_set(&draft, numbers[i].field, gp_number_or_none(numbers[i].value));
+    }
+    return gp_finish(draft.result, ok);
+}
+
+static PyObject *plan_launch(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                             PyObject *keywords) {
+    gp_plan plan;
+    return gp_plan_from_call(module, args, count, keywords, &plan)
+               ? make_result(module, &plan.given, &plan.request, &plan.launch)
+               : NULL;
+}
+
+PyMethodDef gp_launch_methods[] = {
+    GP_LAUNCH_METHOD(plan_launch, "Return the KernelConfig of a launch."),
+    {0},
+};

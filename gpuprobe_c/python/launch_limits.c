@@ -1,0 +1,97 @@
+/* Reads what a DeviceProperties allows a launch. */
+#include "python/launch_inputs.h"
+
+/* A DeviceProperties may come from a damaged snapshot, so its limits are checked like any input. */
+static bool as_limit(PyObject *module, PyObject *name, PyObject *value, long least, int *limit) {
+    int overflow = 0;
+    long number = PyLong_Check(value) ? PyLong_AsLongAndOverflow(value, &overflow) : -1;
+    if (number < least ||
+        number >
+            (name == gp_module_state(module)->names[GP_NAME_max_grid_dim] ? INT32_MAX : 1 << 24)) {
+        return gp_raise_as(module, GP_Error, "cannot plan a launch on a device whose %U is %R",
+                           name, value);
+    }
+    *limit = (int)number;
+    return true;
+}
+
+/* Reads one number of the device, or the first `count` of a tuple of them. */
+static bool read_limits(PyObject *module, PyObject *device, gp_name field, long least, int count,
+                        int *limits) {
+    PyObject *name = gp_module_state(module)->names[field];
+    PyObject *value = PyObject_GetAttr(device, name);
+    bool ok = value != NULL;
+    for (int i = 0; ok && i < count; i++) {
+        PyObject *item = PyTuple_Check(value) ? PyTuple_GetItem(value, i) : value;
+        ok = item && as_limit(module, name, item, least, &limits[i]);
+    }
+    Py_XDECREF(value);
+    return ok;
+}
+
+static bool read_sm_count(PyObject *module, PyObject *device, int64_t *count) {
+    PyObject *name = gp_module_state(module)->names[GP_NAME_multiprocessor_count];
+    PyObject *value = PyObject_GetAttr(device, name);
+    int known = GP_UNKNOWN;
+    bool ok = value && (value == Py_None || as_limit(module, name, value, 1, &known));
+    Py_XDECREF(value);
+    *count = known;
+    return ok;
+}
+
+static bool read_device(PyObject *module, PyObject *device, gp_launch_limits *gpu) {
+    gp_sm *sm = &gpu->sm;
+    int major = 0;
+    int minor = 0;
+    const struct {
+        gp_name field;
+        int least, count;
+        int *limits;
+    } fields[] = {
+        {GP_NAME_major, 1, 1, &major},
+        {GP_NAME_minor, 0, 1, &minor},
+        {GP_NAME_max_threads_per_multiprocessor, 1, 1, &sm->threads},
+        {GP_NAME_max_blocks_per_multiprocessor, 1, 1, &sm->blocks},
+        {GP_NAME_registers_per_multiprocessor, 1, 1, &sm->registers},
+        {GP_NAME_shared_memory_per_multiprocessor, 1, 1, &sm->shared},
+        {GP_NAME_max_threads_per_block, 1, 1, &sm->threads_per_block},
+        {GP_NAME_registers_per_block, 1, 1, &sm->registers_per_block},
+        {GP_NAME_shared_memory_per_block, 1, 1, &sm->shared_per_block},
+        {GP_NAME_shared_memory_per_block_optin, 1, 1, &sm->shared_per_block_optin},
+        {GP_NAME_reserved_shared_memory_per_block, 0, 1, &sm->reserved_shared},
+        {GP_NAME_max_block_dim, 1, 3, gpu->max_block_dim},
+        {GP_NAME_max_grid_dim, 1, 1, &gpu->max_grid_size},
+    };
+    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
+        if (!read_limits(module, device, fields[i].field, fields[i].least, fields[i].count,
+                         fields[i].limits)) {
+            return false;
+        }
+    }
+    sm->rules = gp_arch_find(major, minor);
+    if (!sm->rules || sm->rules->shared_unit == GP_UNKNOWN) {
+        return gp_raise_as(
+            module, GP_Error,
+            "the rules by which sm_%d%d allocates registers and shared memory are not "
+            "known, so gpuprobe cannot work out its occupancy: ask the driver, with "
+            "cudaOccupancyMaxActiveBlocksPerMultiprocessor",
+            major, minor);
+    }
+    return read_sm_count(module, device, &gpu->sm_count);
+}
+
+bool gp_read_launch_limits(PyObject *module, PyObject *device, gp_launch_limits *gpu) {
+    gp_state *state = gp_module_state(module);
+    if (device == state->launch_device) {
+        *gpu = state->launch_limits;
+        return true;
+    }
+    if (!read_device(module, device, gpu)) {
+        return false;
+    }
+    PyObject *previous = state->launch_device;
+    state->launch_device = Py_NewRef(device);
+    state->launch_limits = *gpu;
+    Py_XDECREF(previous);
+    return true;
+}

@@ -1,0 +1,171 @@
+/* The Game of Life. A board is a bytes object, laid out as model/board.h says. */
+#include "python/stress_api.h"
+
+#include "gpu/life_check.h"
+#include "model/life_on_cpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool check_board(gp_board board) {
+    if (board.width < 1 || board.height < 1 || board.width > GP_MAX_BOARD_SIDE ||
+        board.height > GP_MAX_BOARD_SIDE) {
+        PyErr_Format(PyExc_ValueError, "there can be no board of %d x %d", board.width,
+                     board.height);
+        return false;
+    }
+    return true;
+}
+
+static uint64_t *cells_of(PyObject *bytes, gp_board board) {
+    char *data = NULL;
+    Py_ssize_t size = 0;
+    if (!check_board(board) || PyBytes_AsStringAndSize(bytes, &data, &size) < 0) {
+        return NULL;
+    }
+    if ((size_t)size != gp_board_bytes(board)) {
+        PyErr_Format(PyExc_ValueError, "%zd bytes are no board of %d x %d", size, board.width,
+                     board.height);
+        return NULL;
+    }
+    return (uint64_t *)data; /* CPython aligns the contents of bytes to 8 */
+}
+
+static PyObject *new_board(gp_board board, uint64_t **cells) {
+    PyObject *bytes = check_board(board)
+                          ? PyBytes_FromStringAndSize(NULL, (Py_ssize_t)gp_board_bytes(board))
+                          : NULL;
+    *cells = bytes ? cells_of(bytes, board) : NULL;
+    return gp_finish(bytes, *cells != NULL);
+}
+
+static PyObject *life_board_bytes(PyObject *Py_UNUSED(module), PyObject *args) {
+    gp_board board;
+    return PyArg_ParseTuple(args, "ii", &board.width, &board.height) && check_board(board)
+               ? PyLong_FromSize_t(gp_board_bytes(board))
+               : NULL;
+}
+
+static PyObject *life_board(PyObject *Py_UNUSED(module), PyObject *args) {
+    gp_board board;
+    unsigned long long seed = 0;
+    uint64_t *cells = NULL;
+    PyObject *result = PyArg_ParseTuple(args, "iiK", &board.width, &board.height, &seed)
+                           ? new_board(board, &cells)
+                           : NULL;
+    if (result) {
+        PyThreadState *thread = PyEval_SaveThread();
+        gp_board_randomise(board, seed, cells);
+        PyEval_RestoreThread(thread);
+    }
+    return result;
+}
+
+static void play_on_cpu(gp_board board, const uint64_t *start, int generations, uint64_t *end,
+                        gp_run *run) {
+    size_t bytes = gp_board_bytes(board);
+    uint64_t *spare = malloc(bytes + GP_LIFE_SCRATCH_ROWS * gp_row_bytes(board));
+    if (!spare) {
+        gp_check(&run->error, GP_NO_HOST_MEMORY, "malloc");
+        return;
+    }
+    uint64_t *buffers[2] = {end,
+                            spare}; /* with g generations to go, the board is in buffers[g % 2] */
+    memcpy(buffers[generations % 2], start, bytes);
+    for (int left = generations; left > 0; left--) {
+        gp_life_step(board, buffers[left % 2], buffers[(left - 1) % 2], spare + bytes / 8);
+        if (!gp_keep_going(&run->monitor, 1 - (left - 1.0) / generations, &run->error)) {
+            break;
+        }
+    }
+    free(spare);
+}
+
+static PyObject *life_on_cpu(PyObject *module, PyObject *args) {
+    PyObject *start = NULL;
+    PyObject *progress = NULL;
+    gp_board board;
+    int generations = 0;
+    if (!PyArg_ParseTuple(args, "OiiiO", &start, &board.width, &board.height, &generations,
+                          &progress)) {
+        return NULL;
+    }
+    const uint64_t *cells = cells_of(start, board);
+    uint64_t *end = NULL;
+    PyObject *result = cells ? new_board(board, &end) : NULL;
+    if (!end) {
+        return NULL;
+    }
+    gp_blocking blocking;
+    gp_run run = gp_begin_run(&blocking, progress);
+    play_on_cpu(board, cells, generations > 0 ? generations : 0, end, &run);
+    return gp_finish(result, gp_end_run(module, &blocking, &run));
+}
+
+static bool read_devices(PyObject *module, PyObject *list, gp_life_request *request) {
+    Py_ssize_t count = PyList_Size(list);
+    if (count < 1 || count > GP_MAX_SLABS || count > request->board.height) {
+        PyErr_Format(PyExc_ValueError, "the board cannot be split into %zd slabs", count);
+        return false;
+    }
+    request->slab_count = (int)count;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!gp_as_device(module, PyList_GetItem(list, i), &request->devices[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static PyObject *describe(const gp_life_verdict *verdict, int slab_count, const gp_run *run) {
+    PyObject *wrong = PyList_New(0);
+    bool ok = wrong != NULL;
+    for (int i = 0; ok && i < slab_count; i++) {
+        ok = gp_append(wrong, PyLong_FromLongLong(verdict->wrong_cells[i]));
+    }
+    return Py_BuildValue("{sNsNsNsdsN}", "wrong_cells", gp_finish(wrong, ok), "first_wrong_row",
+                         gp_number_or_none(verdict->first_wrong_row), "first_wrong_column",
+                         gp_number_or_none(verdict->first_wrong_column), "gpu_seconds",
+                         verdict->seconds, "cleanup", gp_describe_cleanup(run));
+}
+
+static PyObject *life_on_gpus(PyObject *module, PyObject *args) {
+    gp_life_request request = {0};
+    PyObject *start = NULL;
+    PyObject *expected = NULL;
+    PyObject *devices = NULL;
+    PyObject *progress = NULL;
+    int inject = 0;
+    if (!PyArg_ParseTuple(args, "OOiiiO!pO", &start, &expected, &request.board.width,
+                          &request.board.height, &request.generations, &PyList_Type, &devices,
+                          &inject, &progress)) {
+        return NULL;
+    }
+    request.inject = inject;
+    request.start = cells_of(start, request.board);
+    request.expected = request.start ? cells_of(expected, request.board) : NULL;
+    if (!request.expected || !read_devices(module, devices, &request)) {
+        return NULL;
+    }
+    gp_life_verdict verdict;
+    gp_blocking blocking;
+    gp_run run = gp_begin_run(&blocking, progress);
+    gp_test_life(&request, &verdict, &run);
+    return gp_end_run(module, &blocking, &run) ? describe(&verdict, request.slab_count, &run)
+                                               : NULL;
+}
+
+PyMethodDef gp_life_methods[] = {
+    {"life_board_bytes", life_board_bytes, METH_VARARGS,
+     "life_board_bytes(width, height, /)\n--\n\nReturn the size of such a board."},
+    {"life_board", life_board, METH_VARARGS,
+     "life_board(width, height, seed, /)\n--\n\nReturn a random board."},
+    {"life_on_cpu", life_on_cpu, METH_VARARGS,
+     "life_on_cpu(board, width, height, generations, progress, /)\n--\n\nReturn the board "
+     "afterwards."},
+    {"life_on_gpus", life_on_gpus, METH_VARARGS,
+     "life_on_gpus(board, expected, width, height, generations, devices, inject, progress, "
+     "/)\n--\n\n"
+     "Play with a slab on each of `devices`, and count the wrong cells. Child processes only."},
+    {0},
+};

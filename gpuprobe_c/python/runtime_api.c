@@ -1,0 +1,168 @@
+/* Starting CUDA, counting devices, and the state of CUDA in this process. */
+#include "python/module.h"
+
+#include "gpu/context.h"
+#include "gpu/runtime.h"
+#include "gpu/smoke.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool warn_if_mask_changed(void) {
+    const char *then = NULL;
+    const char *now = getenv("CUDA_VISIBLE_DEVICES");
+    if (!gp_frozen_visible_devices(&then) || (then && now ? !strcmp(then, now) : then == now)) {
+        return true;
+    }
+    PyObject *was = then ? PyUnicode_DecodeFSDefault(then) : Py_NewRef(Py_None);
+    bool ok = was && PyErr_WarnFormat(PyExc_RuntimeWarning, 2,
+                                      "CUDA_VISIBLE_DEVICES has changed since CUDA started in this "
+                                      "process, and CUDA keeps using the old value (%R). Set it "
+                                      "before the first CUDA call, or restart the process.",
+                                      was) == 0;
+    Py_XDECREF(was);
+    return ok;
+}
+
+bool gp_count_devices(int *count, gp_error *error) {
+    if (!warn_if_mask_changed()) {
+        return false;
+    }
+    *count = gp_known_device_count();
+    if (*count >= 0) {
+        return true;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    bool ok = gp_device_count(count, error);
+    PyEval_RestoreThread(thread);
+    return ok;
+}
+
+bool gp_current_index(int *index, gp_error *error) {
+    int count = 0;
+    *index = 0;
+    if (!gp_count_devices(&count, error)) {
+        return false;
+    }
+    if (count == 1) {
+        return true;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    bool ok = gp_current_device(index, error);
+    PyEval_RestoreThread(thread);
+    return ok;
+}
+
+bool gp_as_device(PyObject *module, PyObject *index, int *device) {
+    gp_error error = GP_NO_ERROR(-1);
+    int count = 0;
+    int64_t number = 0;
+    bool ok = (gp_count_devices(&count, &error) || gp_raise(module, &error)) &&
+              gp_as_integer(module, index, "device", 0, count - 1, &number);
+    *device = (int)number;
+    return ok;
+}
+
+static PyObject *device_count(PyObject *module, PyObject *Py_UNUSED(args)) {
+    gp_error error = GP_NO_ERROR(-1);
+    int count = 0;
+    return gp_count_devices(&count, &error) ? PyLong_FromLong(count) : gp_raise(module, &error);
+}
+
+static PyObject *mask_at_start(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    const char *value = getenv("CUDA_VISIBLE_DEVICES");
+    (void)gp_frozen_visible_devices(&value);
+    return value ? PyUnicode_DecodeFSDefault(value) : Py_NewRef(Py_None);
+}
+
+static PyObject *start(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    gp_error ignored = GP_NO_ERROR(-1);
+    int count = 0;
+    PyThreadState *thread = PyEval_SaveThread();
+    (void)gp_device_count(&count, &ignored);
+    PyEval_RestoreThread(thread);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *versions(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    PyThreadState *thread = PyEval_SaveThread();
+    int driver = gp_driver_version();
+    PyEval_RestoreThread(thread);
+    return Py_BuildValue("{sisi}", "driver", driver, "runtime", gp_runtime_version());
+}
+
+static PyObject *started_uuids(PyObject *module, PyObject *Py_UNUSED(args)) {
+    PyThreadState *thread = PyEval_SaveThread();
+    int count = gp_started_driver_devices();
+    PyEval_RestoreThread(thread);
+    if (count < 0) {
+        return Py_NewRef(Py_None);
+    }
+    PyObject *list = PyList_New(0);
+    bool ok = list != NULL;
+    for (int index = 0; ok && index < count; index++) {
+        char uuid[GP_UUID_SIZE];
+        gp_error error = GP_NO_ERROR(index);
+        thread = PyEval_SaveThread();
+        ok = gp_device_uuid(index, uuid, &error);
+        PyEval_RestoreThread(thread);
+        ok = ok ? gp_append(list, PyUnicode_FromString(uuid)) : gp_raise(module, &error) != NULL;
+    }
+    return gp_finish(list, ok);
+}
+
+static PyObject *context_device(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    PyThreadState *thread = PyEval_SaveThread();
+    int device = gp_context_device();
+    PyEval_RestoreThread(thread);
+    return gp_number_or_none(device);
+}
+
+static PyObject *context_fault(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    int code = 0;
+    PyThreadState *thread = PyEval_SaveThread();
+    int count = gp_started_driver_devices();
+    for (int index = 0; index < count && !code; index++) {
+        code = gp_context_fault(index);
+    }
+    PyEval_RestoreThread(thread);
+    return code ? PyUnicode_FromFormat("%s: %s", gp_error_name(code), gp_error_text(code))
+                : Py_NewRef(Py_None);
+}
+
+static PyObject *smoke_test(PyObject *module, PyObject *index) {
+    gp_error error = GP_NO_ERROR(-1);
+    if (!gp_as_device(module, index, &error.device)) {
+        return NULL;
+    }
+    gp_blocking blocking;
+    bool correct = false;
+    gp_begin_blocking(&blocking, NULL);
+    bool ok = gp_smoke_test(error.device, &blocking.monitor, &correct, &error);
+    gp_end_blocking(&blocking);
+    return ok ? PyBool_FromLong(correct) : gp_raise(module, &error);
+}
+
+PyMethodDef gp_runtime_methods[] = {
+    {"start", start, METH_NOARGS,
+     "start()\n--\n\nStart CUDA ahead of its use. A failure is left for the next call to raise."},
+    {"device_count", device_count, METH_NOARGS,
+     "device_count()\n--\n\nStart CUDA and count the devices. No device at all raises."},
+    {"mask_at_start", mask_at_start, METH_NOARGS,
+     "mask_at_start()\n--\n\nReturn the value of CUDA_VISIBLE_DEVICES that CUDA goes by."},
+    {"versions", versions, METH_NOARGS,
+     "versions()\n--\n\nReturn the CUDA versions of the driver (0 if none) and of our runtime."},
+    {"started_uuids", started_uuids, METH_NOARGS,
+     "started_uuids()\n--\n\nList the UUIDs, if any library has started CUDA here. Starts "
+     "nothing."},
+    {"context_device", context_device, METH_NOARGS,
+     "context_device()\n--\n\nReturn the device of this thread's context, if any. Starts nothing."},
+    {"context_fault", context_fault, METH_NOARGS,
+     "context_fault()\n--\n\nName the fault that has poisoned a context of this process, if any. "
+     "Starts "
+     "nothing."},
+    {"smoke_test", smoke_test, METH_O,
+     "smoke_test(index, /)\n--\n\nSay whether a small kernel computes correctly. Child processes "
+     "only."},
+    {0},
+};

@@ -1,0 +1,240 @@
+/* Reads a `device` argument, and finds the GPU that it means.
+ *
+ * A selector names a GPU of this machine without starting CUDA: it is a CUDA index, the start of a
+ * UUID, or None for the current device. */
+#include "python/module.h"
+
+#define INVALID(...) gp_raise_as(module, GP_InvalidDeviceError, __VA_ARGS__)
+
+static bool is_description(PyObject *module, PyObject *object) {
+    return (PyObject *)Py_TYPE(object) == gp_module_state(module)->bound[GP_DeviceProperties];
+}
+
+/* Takes over `number`. */
+static PyObject *checked_index(PyObject *module, PyObject *number) {
+    int overflow = 0;
+    long long index = number ? PyLong_AsLongLongAndOverflow(number, &overflow) : 0;
+    if (index >= 0 && index <= INT32_MAX) {
+        return number;
+    }
+    Py_DECREF(number);
+    return overflow
+               ? INVALID("device must be a CUDA index, counted from 0, not a number over 64 bits")
+               : INVALID("device must be a CUDA index, counted from 0, not %lld", index);
+}
+
+static PyObject *find_architecture(PyObject *module, PyObject *text, gp_target target) {
+    const gp_arch *arch = gp_arch_find(target.sm / 10, target.sm % 10);
+    if (arch) {
+        return gp_describe_architecture(module, arch);
+    }
+    char known[512] = "";
+    for (size_t i = 0; i < gp_arch_count; i++) {
+        size_t used = strlen(known);
+        (void)snprintf(known + used, sizeof known - used, "%ssm_%d%d", i ? ", " : "",
+                       gp_archs[i].major, gp_archs[i].minor);
+    }
+    return INVALID("device %R is no known architecture. Known: %s.", text, known);
+}
+
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static PyObject *parse_text(PyObject *module, PyObject *text) {
+    char name[GP_NAME_SIZE];
+    if (!gp_as_plain_name(text, name)) {
+        return NULL;
+    }
+    if (strcmp(name, "cuda") == 0) {
+        return Py_NewRef(Py_None);
+    }
+    const char *number = name + (starts_with(name, "cuda:") ? strlen("cuda:") : 0);
+    const char *digits = number + (*number == '-');
+    if (*digits && !digits[strspn(digits, "0123456789")]) {
+        return checked_index(module, PyLong_FromString(number, NULL, 10));
+    }
+    if (starts_with(name, "gpu-") || starts_with(name, "mig-")) {
+        return PyObject_CallMethod(text, "strip", NULL);
+    }
+    gp_target target;
+    if (gp_parse_target(name, &target)) {
+        return find_architecture(module, text, target);
+    }
+    const gp_known_gpu *gpu = gp_catalogue_find(name);
+    return gpu ? gp_describe_known_gpu(module, gpu)
+               : INVALID(
+                     "device %.300R is not a CUDA index, a UUID, an architecture such as 'sm_86', "
+                     "or a GPU in the catalogue. `gpuprobe info --list-known` lists those.",
+                     text);
+}
+
+/* Like getattr(object, name, None). */
+static PyObject *attribute_or_none(PyObject *object, const char *name) {
+    PyObject *value = PyObject_GetAttrString(object, name);
+    if (!value && PyErr_ExceptionMatches(PyExc_AttributeError)) {
+        PyErr_Clear();
+        return Py_NewRef(Py_None);
+    }
+    return value;
+}
+
+static PyObject *parse_torch_device(PyObject *module, PyObject *device, PyObject *kind) {
+    if (PyUnicode_CompareWithASCIIString(kind, "cuda") != 0) {
+        return INVALID("device must be a CUDA device, not %R", kind);
+    }
+    PyObject *index = PyObject_GetAttrString(device, "index");
+    if (!index || index == Py_None) {
+        return index;
+    }
+    PyObject *number = PyNumber_Index(index);
+    Py_DECREF(index);
+    return checked_index(module, number);
+}
+
+/* A device object of another library is known by its attributes, so that none is imported. */
+static PyObject *parse_object(PyObject *module, PyObject *device) {
+    PyObject *kind = attribute_or_none(device, "type");
+    if (!kind || (PyUnicode_Check(kind) && PyObject_HasAttrString(device, "index"))) {
+        PyObject *found = kind ? parse_torch_device(module, device, kind) : NULL;
+        Py_XDECREF(kind);
+        return found;
+    }
+    Py_DECREF(kind);
+    static const char *const names[] = {"id" /* CuPy and Numba */, "device_id" /* cuda.core */};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        PyObject *number = attribute_or_none(device, names[i]);
+        if (!number || PyLong_Check(number)) {
+            return checked_index(module, number);
+        }
+        Py_DECREF(number);
+    }
+    gp_wrong_type(device, "device", "an index, text, or a PyTorch or CuPy device");
+    return NULL;
+}
+
+static PyObject *parse_device(PyObject *module, PyObject *device) {
+    if (device == Py_None || is_description(module, device)) {
+        return Py_NewRef(device);
+    }
+    if (gp_is_integer(device)) {
+        return checked_index(module, PyNumber_Index(device));
+    }
+    return PyUnicode_Check(device) ? parse_text(module, device) : parse_object(module, device);
+}
+
+static PyObject *parse_live_device(PyObject *module, PyObject *device) {
+    PyObject *found = parse_device(module, device);
+    if (!found || !is_description(module, found)) {
+        return found;
+    }
+    PyObject *uuid = PyObject_GetAttrString(found, "uuid");
+    if (uuid == Py_None) {
+        Py_CLEAR(uuid);
+        PyObject *name = PyObject_GetAttrString(found, "name");
+        if (name) {
+            INVALID("device %S is only a description, and this needs a GPU of this machine: give "
+                    "its index or its UUID.",
+                    name);
+            Py_DECREF(name);
+        }
+    }
+    Py_DECREF(found);
+    return uuid;
+}
+
+/* The positions of those of `gpus` whose `uuid` starts with `prefix`. */
+static PyObject *uuid_matches(PyObject *gpus, const char *prefix) {
+    Py_ssize_t count = PySequence_Size(gpus);
+    PyObject *matches = count < 0 ? NULL : PyList_New(0);
+    for (Py_ssize_t i = 0; matches && i < count; i++) {
+        PyObject *gpu = PySequence_GetItem(gpus, i);
+        PyObject *uuid = gpu ? PyObject_GetAttrString(gpu, "uuid") : NULL;
+        PyObject *bytes = uuid && uuid != Py_None ? gp_encode(uuid) : NULL;
+        bool fits = bytes && gp_uuid_starts_with(PyBytes_AsString(bytes), prefix);
+        matches = gp_finish(matches,
+                            fits ? gp_append(matches, PyLong_FromSsize_t(i)) : !PyErr_Occurred());
+        Py_XDECREF(gpu);
+        Py_XDECREF(uuid);
+        Py_XDECREF(bytes);
+    }
+    return matches;
+}
+
+static PyObject *pick_by_uuid(PyObject *module, PyObject *gpus, PyObject *prefix) {
+    char name[GP_NAME_SIZE];
+    PyObject *matches = gp_as_plain_name(prefix, name) ? uuid_matches(gpus, name) : NULL;
+    if (!matches) {
+        return NULL;
+    }
+    PyObject *gpu = NULL;
+    if (PyList_Size(matches) == 1) {
+        gpu = PyObject_GetItem(gpus, PyList_GetItem(matches, 0));
+    } else if (PyList_Size(matches) == 0) {
+        INVALID("device %R is the UUID of no visible GPU. `gpuprobe info` lists them.", prefix);
+    } else {
+        INVALID("device %R fits GPUs %R: give more of the UUID.", prefix, matches);
+    }
+    Py_DECREF(matches);
+    return gpu;
+}
+
+static PyObject *match_uuid(PyObject *module, PyObject *args) {
+    PyObject *gpus = NULL;
+    PyObject *prefix = NULL;
+    return PyArg_ParseTuple(args, "OU", &gpus, &prefix) ? pick_by_uuid(module, gpus, prefix) : NULL;
+}
+
+static PyObject *find_by_uuid(PyObject *module, PyObject *prefix, int count, gp_error *error) {
+    PyObject *gpus = PyList_New(0);
+    for (int index = 0; gpus && index < count; index++) {
+        gpus = gp_finish(gpus, gp_append(gpus, gp_live_device(module, index, error)));
+    }
+    PyObject *gpu = gpus ? pick_by_uuid(module, gpus, prefix) : NULL;
+    Py_XDECREF(gpus);
+    return gpu;
+}
+
+static PyObject *find_selected(PyObject *module, PyObject *selector, gp_error *error) {
+    int index = 0;
+    int count = 0;
+    if (selector == Py_None) {
+        return gp_current_index(&index, error) ? gp_live_device(module, index, error) : NULL;
+    }
+    /* Even for a GPU that has been read, counting notices a fork or a changed mask. */
+    if (!gp_count_devices(&count, error)) {
+        return NULL;
+    }
+    if (!PyLong_Check(selector)) {
+        return find_by_uuid(module, selector, count, error);
+    }
+    index = (int)PyLong_AsLong(selector);
+    return index < count ? gp_live_device(module, index, error)
+                         : INVALID("device %d does not exist: %d GPU%s visible, counted from 0. "
+                                   "`gpuprobe info` lists them.",
+                                   index, count, count == 1 ? "" : "s");
+}
+
+static PyObject *find_device(PyObject *module, PyObject *device) {
+    PyObject *parsed = parse_device(module, device);
+    if (!parsed || is_description(module, parsed)) {
+        return parsed;
+    }
+    gp_error error = GP_NO_ERROR(-1);
+    PyObject *gpu = find_selected(module, parsed, &error);
+    Py_DECREF(parsed);
+    return gpu ? gpu : gp_raise(module, &error);
+}
+
+PyMethodDef gp_selector_methods[] = {
+    {"parse_device", parse_device, METH_O,
+     "parse_device(device, /)\n--\n\nReturn a selector, or the properties if they need no GPU."},
+    {"parse_live_device", parse_live_device, METH_O,
+     "parse_live_device(device, /)\n--\n\nReturn a selector. A mere description raises."},
+    {"find_device", find_device, METH_O,
+     "find_device(device, /)\n--\n\nReturn the properties. A selector starts CUDA."},
+    {"match_uuid", match_uuid, METH_VARARGS,
+     "match_uuid(gpus, prefix, /)\n--\n\nReturn the one of `gpus` whose `uuid` starts with "
+     "`prefix`."},
+    {0},
+};

@@ -1,0 +1,15 @@
+/* What the bindings of the self-test and the benchmark share. */
+#pragma once
+
+#include "python/module.h"
+
+#include "gpu/stress_run.h"
+
+/* Releases the GIL, and gives a run that reports to `progress`. */
+gp_run gp_begin_run(gp_blocking *blocking, PyObject *progress);
+
+/* Takes the GIL back, and raises if the run has failed. */
+bool gp_end_run(PyObject *module, gp_blocking *blocking, const gp_run *run);
+
+/* None, or text on what failed in cleaning up. */
+PyObject *gp_describe_cleanup(const gp_run *run);

@@ -1,0 +1,51 @@
+"""Fuzzes the C parsers under ASan and UBSan. FUZZ_RUNS=5000000 makes it a longer hunt."""
+
+import os
+import subprocess
+
+import pytest
+
+import cuda_files
+from cuda_files import ROOT, container, entry
+
+TINY = (
+    ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k() .reqntid 32, 2, 1 {"
+    ".shared .b8 s[64]; st.volatile.shared.u8 [s], 0; bar.sync 1; ret; }"
+)
+SANITIZE = ["-g", "-O1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
+
+
+def write_seeds(folder, scratch):
+    cubins = {arch: cuda_files.assemble(arch, text=TINY)[0] for arch in ("sm_80", "sm_100a")}
+    fatbin = container(
+        entry("sm_80", cubins["sm_80"]),
+        entry("sm_100a", cubins["sm_100a"], compression="lz4"),
+        entry("compute_80", TINY.encode(), compression="zstd"),
+    )
+    sections = {".nv_fatbin": fatbin, "__nv_relfatbin": fatbin}
+    hosts = {
+        name: cuda_files.host_file(scratch / name, sections).read_bytes() for name in ("k.o", "k.a")
+    }
+    folder.mkdir()
+    for name, data in {**cubins, **hosts, "fatbin": fatbin}.items():
+        (folder / name).write_bytes(data)
+
+
+@pytest.mark.sweep
+def test_the_parsers_survive_fuzzing(tmp_path):
+    clang, fuzzer = cuda_files.program("clang"), tmp_path / "fuzzer"
+    (tmp_path / "empty.c").write_text("int LLVMFuzzerTestOneInput(void) { return 0; }")
+    if subprocess.run([clang, *SANITIZE, "empty.c"], cwd=tmp_path, capture_output=True).returncode:
+        pytest.skip("needs clang's libFuzzer and sanitizers")
+    parsers = [ROOT / f"gpuprobe_c/model/{name}.c" for name in ("elf", "cubin", "images")]
+    harness = ROOT / "tests/fuzz/binaries.c"
+    cuda_files.run(clang, *SANITIZE, f"-I{ROOT / 'gpuprobe_c'}", harness, *parsers, "-o", fuzzer)
+    write_seeds(tmp_path / "corpus", tmp_path)
+    runs = os.environ.get("FUZZ_RUNS", "50000")
+    # The sanitizers of clang before 18 can crash at start-up where addresses are very random.
+    fixed = (
+        ["setarch", "-R"] if subprocess.run("setarch -R true", shell=True).returncode == 0 else []
+    )
+    report = cuda_files.run(*fixed, fuzzer, f"-runs={runs}", "-seed=1", "corpus", cwd=tmp_path)
+    print(*report.splitlines()[-2:], sep="\n")
+    assert f"Done {runs} runs" in report

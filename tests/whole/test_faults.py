@@ -1,0 +1,155 @@
+"""Each call to cudart, the driver and NVML fails in turn, under every public function."""
+
+import inspect
+
+import pytest
+
+import gpuprobe
+from fakes.machine import MIB, TESTS, small_gpu
+
+pytestmark = pytest.mark.sweep
+
+CONTEXT = "inside.set_device(0)"
+BOTH = "inside.set_device(1); inside.set_device(0)"
+LIFE = "life_board(9, 4, 1)"
+
+# Work in the caller's process: the public function, the state beforehand, and the call.
+IN_PROCESS = [
+    ("get_gpu_info", "", "g.get_gpu_info()"),
+    ("device_count", "", "g.device_count()"),
+    ("devices", "", "g.devices()"),
+    ("device_properties", "", "g.device_properties()"),
+    ("kernel_config", "", "g.kernel_config()"),
+    (
+        "binary_targets",
+        "",
+        "g.Targets._from_dict({'cubin': [], 'ptx': ['compute_75'], 'min_cuda_driver': {'compute_75': '12.0'}}).runs_on(0)",
+    ),
+    ("memory_info", "", "g.memory_info()"),
+    ("memory_info", CONTEXT, "g.memory_info()"),
+    ("memory_info", "inside.change('fail.nvmlInit_v2', 9)", "g.memory_info()"),
+    ("max_alloc", "", "g.max_alloc(verify=True)"),
+    ("max_alloc", "inside.make_own_context(0)", "g.max_alloc()"),
+    ("max_alloc", CONTEXT, "g.max_alloc(verify=True)"),
+    ("max_alloc", "inside.change('gpu0.neighbours', 1)", "g.max_alloc()"),
+    ("status", "", "g.status()"),
+    # What the child processes do, here where its leaks can be seen.
+    ("doctor", BOTH, "smoke_test(0)"),
+    ("selftest", BOTH, "test_memory(0, 4096, True, None)"),
+    ("selftest", BOTH, "test_link(0, 1, True)"),
+    ("selftest", BOTH, f"life_on_gpus({LIFE}, {LIFE}, 9, 4, 2, [0, 1], True, None)"),
+    ("bench", BOTH, "bench_device(0, None)"),
+    ("bench", BOTH, "bench_link(0, 1)"),
+]
+IN_CHILDREN = {
+    "selftest": {"width": 9, "height": 4, "repetitions": 1, "memory": 4096},
+    "bench": {},
+    "doctor": {},
+    "check": {},
+    "snapshot": {},
+}
+FILES_ONLY = {"read_kernels", "load_snapshot", "compare"}
+
+# What a failed release cannot help leaving.
+RELEASES = {
+    "cudaFree": {"allocation"},
+    "cudaFreeHost": {"pinned"},
+    "cudaStreamDestroy": {"stream"},
+    "cudaEventDestroy": {"event"},
+    "cudaLibraryUnload": {"library"},
+    "cuCtxDestroy_v2": {"context", "current"},
+    "cuCtxPopCurrent_v2": {"current"},
+    "cuDevicePrimaryCtxRelease_v2": {"reference"},
+    "cuThreadExchangeStreamCaptureMode": {"capture_mode"},
+}
+# Failing is one of the answers of the first two; the last only gives a version to print.
+QUESTIONS = {"cuMemGetInfo_v2", "cuCtxGetDevice", "cudaDriverGetVersion"}
+# The fakes' own points of failure, and the calls through which they show.
+INNER = {"cuInit": {"cudaGetDeviceCount"}, "context": {"cuCtxCreate_v2", "cudaSetDevice"}}
+
+
+def tiny_gpus():
+    return [small_gpu(memory=(4 + 20) * MIB, attributes={"L2CacheSize": 4096})] * 2
+
+
+def test_no_public_function_is_left_out():
+    public = {name for name in gpuprobe.__all__ if inspect.isfunction(getattr(gpuprobe, name))}
+    assert public == {name for name, _, _ in IN_PROCESS} | set(IN_CHILDREN) | FILES_ONLY
+
+
+def is_right(function, call, outcome):
+    if isinstance(outcome, gpuprobe.CudaError):
+        shown = INNER.get(call, {call if call.startswith("cu") else "cudaLaunchKernel"})
+        return outcome.code == 999 and outcome.call in shown
+    if function == "status":  # one reading may be lost, and it makes no CUDA call that matters
+        return isinstance(outcome, gpuprobe.Status) or call.startswith(
+            ("nvmlInit", "nvmlDeviceGetCount")
+        )
+    if call.startswith("nvml") or call in QUESTIONS:
+        return not isinstance(outcome, Exception)
+    if function == "get_gpu_info":
+        return "(999)" in outcome or outcome == "Error getting current GPU index"
+    if function == "bench":  # its process ends next, and the figures are good
+        return call in RELEASES or call == "cudaStreamSynchronize"
+    return isinstance(outcome, dict) and call in (outcome["cleanup"] or "")
+
+
+@pytest.mark.parametrize(("function", "setup", "work"), IN_PROCESS)
+def test_in_the_callers_process(machine, function, setup, work):
+    def run(setup, work):
+        import sweep
+
+        return sweep.sweep(setup, work)
+
+    outcomes = machine(*tiny_gpus()).run(run, setup, work)
+    assert len(outcomes) >= 2
+    for (call, number), (outcome, left, growth) in outcomes.items():
+        assert is_right(function, call, outcome), (call, number, outcome)
+        assert left <= RELEASES.get(call, set()), (call, number)
+        assert growth is None or (growth[0] < 12 and growth[1] < 12 * 32), (call, number, growth)
+
+
+@pytest.mark.parametrize("function", IN_CHILDREN)
+def test_in_child_processes(machine, function):
+    def run(function, keywords):
+        import os
+        from pathlib import Path
+
+        import sweep
+
+        description, log = Path(os.environ["FAKE_MACHINE"]), Path("calls.log")
+        healthy, outcomes = description.read_text(), {}
+        work = f"g.{function}(**{keywords})"
+        assert sweep.attempt(work)
+        had = sweep.belongings()
+        for call in sorted(set(log.read_text().split()[1::2])):
+            description.write_text(f"{healthy}fail.{call}=999\n")
+            outcomes[call] = sweep.attempt(work)
+            assert sweep.belongings() == had, call
+        return outcomes, inside.calls("cuInit")
+
+    gpus = tiny_gpus()[: 2 if function in ("selftest", "bench") else 1]
+    outcomes, starts = machine(*gpus).run(run, function, IN_CHILDREN[function])
+    assert (starts, len(outcomes) > 20) == (0, True)
+    for call, outcome in outcomes.items():
+        report = getattr(outcome, "health", outcome)
+        if call.startswith("nvml") or call in QUESTIONS:
+            assert not isinstance(outcome, Exception), (call, outcome)
+        elif function in ("selftest", "bench") and isinstance(outcome, gpuprobe.CudaError):
+            assert outcome.code == 999
+        elif isinstance(outcome, gpuprobe.Benchmark):
+            assert call in RELEASES
+        elif call != "cuDeviceGetCount":  # which only spares the probes their neighbours
+            assert not report.ok, call
+            assert "999" in str(report), call
+
+
+def test_files_need_no_call(machine):
+    def run(snapshot):
+        log = b"ptxas info : Compiling entry function 'k' for 'sm_90'\nptxas info : Used 8 registers\n"
+        return len(gpuprobe.read_kernels(log)), gpuprobe.compare(
+            gpuprobe.load_snapshot(snapshot), snapshot
+        ).ok
+
+    host = machine(*tiny_gpus())
+    assert (host.run(run, TESTS / "data/snapshot-format-1.json"), host.calls()) == ((1, True), [])

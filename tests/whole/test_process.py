@@ -1,0 +1,208 @@
+"""Threads, forks, exits and odd surroundings."""
+
+import os
+
+import pytest
+
+import gpuprobe
+from fakes.machine import MIB, TESTS, gpu, small_gpu
+
+
+def test_sixteen_threads_call_everything(machine):
+    def run(seconds, snapshot):
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+
+        g = gpuprobe
+        log = b"ptxas info : Compiling entry function 'k' for 'sm_90'\nptxas info : Used 8 registers\n"
+        steady = [
+            g.get_gpu_info, g.device_count, g.devices, g.device_properties, g.kernel_config,
+            lambda: int(g.max_alloc(1)), lambda: int(g.max_alloc(0, verify=True)),
+            lambda: g.memory_info(1).total, lambda: len(g.status().gpus), lambda: g.read_kernels(log),
+            lambda: g.compare(snapshot, g.load_snapshot(snapshot)).ok,
+        ]  # fmt: skip
+        in_children = [
+            lambda: g.selftest(width=9, height=4, memory=4096).ok, lambda: len(g.bench(0).results),
+            lambda: g.doctor().ok, lambda: g.check().ok, lambda: g.snapshot().devices,
+        ]  # fmt: skip
+        end, answers = time.monotonic() + seconds, {}
+
+        def hammer(number):
+            functions = steady if number else in_children
+            while True:
+                for function in functions[number % 11 :] + functions[: number % 11]:
+                    answer = function()
+                    assert answer == answers.setdefault(function, answer)
+                if time.monotonic() > end:
+                    return
+
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(hammer, range(16)))
+        return sum(map(bool, answers.values())), inside.held()
+
+    seconds = float(os.environ.get("THREAD_TEST_SECONDS", 2))
+    host = machine(*[small_gpu(24 * MIB)] * 2, log=None)
+    assert host.run(run, seconds, TESTS / "data/snapshot-format-1.json") == (16, {})
+
+
+def test_the_gil_is_free_while_cuda_blocks(machine):
+    def run():
+        import threading
+        import time
+
+        threading.Thread(target=gpuprobe.max_alloc, daemon=True).start()
+        while not inside.calls("cudaMalloc"):
+            time.sleep(0.01)
+        return gpuprobe.device_count()
+
+    assert machine(gpu(), fail={"cudaMalloc": "hang"}).run(run) == 1
+
+
+@pytest.mark.parametrize(
+    ("work", "call"),
+    [
+        ("status", "cuDeviceGetUuid_v2"),
+        ("status", "cuDeviceGetCount"),
+        ("device_properties", "cudaGetDevice"),
+        ("_core.context_device", "cuCtxGetDevice"),
+    ],
+)
+def test_the_gil_is_free_in_short_calls_too(machine, work, call):
+    def run(work, call):
+        import threading
+        import time
+
+        gpuprobe.device_count()
+        inside.change(f"fail.{call}", "hang")
+        threading.Thread(target=eval(f"gpuprobe.{work}"), daemon=True).start()
+        while not inside.calls(call):
+            time.sleep(0.01)
+        return "ran"
+
+    assert machine(gpu(), gpu()).run(run, work, call) == "ran"
+
+
+def test_max_alloc_in_a_signal_handler_during_max_alloc_is_an_error(machine):
+    def run():
+        import signal
+
+        signal.signal(signal.SIGALRM, lambda *_: gpuprobe.max_alloc())
+        gpuprobe.devices()
+        inside.change("slow.cudaMemGetInfo", 500)
+        signal.setitimer(signal.ITIMER_REAL, 0.25)
+        try:
+            gpuprobe.max_alloc()
+        except gpuprobe.Error as error:
+            inside.change("slow.cudaMemGetInfo", None)
+            return str(error), inside.held(), gpuprobe.max_alloc().measured
+
+    message, held, measured = machine(gpu()).run(run)
+    assert ("signal handler" in message, held, measured) == (True, {}, True)
+
+
+def test_a_failed_start_of_nvml_is_not_remembered(machine):
+    def run():
+        return (
+            gpuprobe.memory_info().source,
+            gpuprobe.memory_info().source,
+            gpuprobe.max_alloc().measured,
+        )
+
+    host = machine(gpu(neighbours=1), fail={"nvmlInit_v2": "10@1"})
+    assert host.run(run) == ("cuda", "nvml", False)
+    assert host.calls().count("nvmlInit_v2") == 2
+
+
+@pytest.mark.parametrize("work", ["max_alloc(verify=True)", "status()", "doctor()"])
+def test_exit_with_work_in_a_thread(machine, work):
+    code = f"""
+import gpuprobe, threading, time
+def work():
+    while True:
+        gpuprobe.{work}
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.4)
+"""
+    done = machine(small_gpu(), **{"slow.cudaMalloc": 50}).python("-c", code)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_fork_during_a_search_does_not_inherit_the_wait(machine):
+    def run():
+        import os
+        import threading
+        import time
+
+        threading.Thread(target=gpuprobe.max_alloc, daemon=True).start()
+        while not inside.calls("cudaMalloc"):
+            time.sleep(0.01)
+        if os.fork() == 0:
+            try:
+                gpuprobe.max_alloc()
+            except gpuprobe.CudaError as error:
+                os._exit(error.code)
+        return os.waitstatus_to_exitcode(os.wait()[1])
+
+    assert machine(gpu(), fail={"cudaMalloc": "hang"}).run(run) == 3
+
+
+@pytest.mark.sweep
+def test_memory_stays_flat_over_100000_warm_calls(machine):
+    def run():
+        import contextlib
+        import sys
+
+        import sweep
+
+        def calls(count):
+            for _ in range(count):
+                (
+                    gpuprobe.device_properties(0),
+                    gpuprobe.get_gpu_info(),
+                    gpuprobe.memory_info(),
+                    gpuprobe.devices(),
+                )
+                gpuprobe.kernel_config(registers=64, block_size=(8, 8), elements=10**9)
+                gpuprobe.max_alloc(reserve="1TiB")
+                with contextlib.suppress(ValueError):
+                    gpuprobe.kernel_config(block_size=2000)
+            return (
+                *sweep.host_memory(),
+                sys.getrefcount(None),
+                sys.getrefcount(True),
+                sys.getrefcount(False),
+            )
+
+        inside.set_device(0)
+        return [
+            abs(after - before) for before, after in zip(calls(100), calls(100_000), strict=True)
+        ]
+
+    blocks, heap, *references = machine(gpu(), log=None).run(run)
+    assert (blocks < 100, heap < 50_000, max(references) < 100) == (True, True, True)
+
+
+@pytest.mark.parametrize(
+    "command", ["info", "max-alloc", "status", "doctor", "check", "snapshot", "bench"]
+)
+def test_an_unprivileged_user_in_a_read_only_folder(machine, command):
+    def run(command, folder):
+        import os
+
+        from gpuprobe._cli import main
+
+        os.chdir(folder)
+        os.environ.update(HOME=folder, TMPDIR=folder)
+        if os.getuid() == 0:
+            # Root without its capabilities: unlike another user, it can still reach this Python.
+            import ctypes
+
+            libc = ctypes.CDLL(None)
+            assert libc.prctl(28, 3, 0, 0, 0) == 0  # PR_SET_SECUREBITS: children get none back
+            assert libc.capset((ctypes.c_uint * 2)(0x20080522, 0), (ctypes.c_uint * 6)()) == 0
+        assert not os.access(".", os.W_OK, effective_ids=True)
+        return main([command]), main(["snapshot", "-o", "."])
+
+    host = machine(small_gpu())
+    (folder := host.folder / "read-only").mkdir(mode=0o555)
+    assert host.run(run, command, str(folder)) == (0, 2)
