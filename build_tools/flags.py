@@ -18,6 +18,7 @@ def compile_flags(root: Path, toolkit: Toolkit) -> list[str]:
         "-Wall",
         "-Wextra",
         "-fvisibility=hidden",
+        "-fno-plt",
         "-D_GNU_SOURCE",
         "-DPy_LIMITED_API=0x030A0000",
         f"-I{root / 'gpuprobe_c'}",

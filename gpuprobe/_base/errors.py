@@ -20,6 +20,8 @@ _NEXT_STEPS = {
     "'spawn' start method instead. Otherwise run `gpuprobe doctor`.",
     _core.CUDA_DEVICE_UNAVAILABLE: "Another process has the GPU in exclusive mode, or the GPU "
     "admits none. `gpuprobe status` shows which.",
+    _core.CUDA_OPERATING_SYSTEM: "The system refused CUDA something, such as one more open file "
+    "(`ulimit -n`). `gpuprobe doctor` looks for other causes.",
     _core.CUDA_NO_BINARY_FOR_GPU: OUR_BUILD,
     _core.CUDA_UNSUPPORTED_PTX_VERSION: OUR_BUILD,
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gpuprobe import _core
 from gpuprobe._base.errors import CudaError, NoDeviceError
+from gpuprobe._core import find_device
 from gpuprobe._devices.failed_start import add_cause
 from gpuprobe._machine.device_list import Devices
 from gpuprobe._machine.properties import DeviceProperties
@@ -22,7 +23,7 @@ def device_properties(device: object = None) -> DeviceProperties:
     needs no GPU.
     """
     try:
-        return _core.find_device(device)
+        return find_device(device)
     except CudaError as error:
         add_cause(error)
         raise
@@ -47,7 +48,7 @@ def device_count() -> int:
 def devices() -> Sequence[DeviceProperties]:
     """Return the properties of every visible GPU, in CUDA's order."""
     try:
-        return Devices(map(_core.find_device, range(device_count())))
+        return Devices(map(find_device, range(device_count())))
     except CudaError as error:
         add_cause(error)
         raise

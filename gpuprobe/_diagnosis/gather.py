@@ -152,6 +152,9 @@ def survey(timeout: float, root: str = "/", beside: Sequence[Job] = ()) -> Surve
     try:
         # Half the time, so that a hang here leaves the other half for the GPUs.
         found = _first_look(found, root, timeout / 2)
-        return _with_probes(found, deadline.left(), beside)
+        found = _with_probes(found, deadline.left(), beside)
     except HelperError as error:
         return found._replace(obstacle=str(error))
+    if found.start.failure or any(probe.failure for probe in found.probes):
+        return found._replace(obstacle=found.host.descriptor_shortage)
+    return found

@@ -26,6 +26,7 @@ _CONTAINER_FILES = {
     "/.dockerenv": "Docker",
 }
 _CONTAINER_CGROUPS = {"kubepods": "Kubernetes", "/docker": "Docker", "/lxc": "LXC"}
+_FILES_FOR_CUDA = 64  # an H100 with driver 580 fails with 32, and works with 48
 _PCI = "/sys/bus/pci/devices"
 _NVIDIA, _DISPLAY_CLASS, _SWITCH_CLASS = "0x10de", "0x03", "0x0680"
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
@@ -63,6 +64,17 @@ class Host(Result):
     @property
     def gpu_nodes(self) -> list[str]:
         return [path for path in self.nodes if is_gpu_node(path)]
+
+    @property
+    def descriptor_shortage(self) -> str | None:
+        """Say so if too few files may be open for CUDA, which then fails as if a GPU were dead."""
+        limit = self.open_files_limit
+        if limit is None or limit >= _FILES_FOR_CUDA or not self.shows_gpu:
+            return None
+        return (
+            f"this process may open only {limit} files, and CUDA needs up to {_FILES_FOR_CUDA}. "
+            "Raise `ulimit -n`"
+        )
 
     @property
     def shows_gpu(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from gpuprobe import _core
+from gpuprobe._base.report import finding
 from gpuprobe._machine.host import WSL_NODE, Host, open_nodes, read_host
 from gpuprobe._machine.placement import VARIABLE
 from gpuprobe._machine.status import Status, from_readings
@@ -62,6 +63,8 @@ def why_no_start(error: CudaError, root: str = "/") -> Finding:
     if (mask := _core.mask_at_start()) is not None:  # the variable may have changed since
         environment[VARIABLE] = mask
     host = read_host(root, environment)
+    if shortage := host.descriptor_shortage:
+        return finding("system", "fail", f"CUDA does not start: {shortage}.")
     start = describe_start(Failure.of_cuda(error), [], list(host.nodes), root)
     status = _NO_STATUS if _is_plain(error, host, start) else _status_or_nothing()
     return chain.cause(_facts(host, start, status, None))
@@ -70,6 +73,8 @@ def why_no_start(error: CudaError, root: str = "/") -> Finding:
 def why_no_status(nvml_error: str | None, root: str = "/") -> tuple[str, bool]:
     """Return the reason why NVML lists no GPU, and whether that is the true answer. It starts no CUDA."""
     host = read_host(root)
+    if shortage := host.descriptor_shortage:
+        return f"NVML does not start: {shortage}.", False
     # In WSL2 nothing but the library that Windows mounts tells of an NVIDIA GPU.
     from_windows = WSL_NODE in host.nodes and os.path.exists(root.rstrip("/") + _WSL_DRIVER)
     start = Start._from_dict(

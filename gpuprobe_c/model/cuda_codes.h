@@ -21,6 +21,7 @@
     X(ECC_UNCORRECTABLE,            214,  true) \
     X(UNSUPPORTED_PTX_VERSION,      222,  false) \
     X(CONTAINED,                    226,  true) \
+    X(OPERATING_SYSTEM,             304,  false) \
     X(NOT_FOUND,                    500,  false) \
     X(ILLEGAL_ADDRESS,              700,  true) \
     X(LAUNCH_TIMEOUT,               702,  true) \

@@ -8,9 +8,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Every call reads the variable, and getenv() would take a third of the time of the fastest. */
+static const char *current_mask(void) {
+    static const char start[] = "CUDA_VISIBLE_DEVICES=";
+    for (char **entry = environ; entry && *entry; entry++) {
+        const char *text = *entry;
+        if (text[0] == 'C' && text[1] == 'U' && strncmp(text, start, sizeof start - 1) == 0) {
+            return text + sizeof start - 1;
+        }
+    }
+    return NULL;
+}
+
 static bool warn_if_mask_changed(void) {
     const char *then = NULL;
-    const char *now = getenv("CUDA_VISIBLE_DEVICES");
+    const char *now = current_mask();
     if (!gp_frozen_visible_devices(&then) || (then && now ? !strcmp(then, now) : then == now)) {
         return true;
     }
@@ -70,7 +82,7 @@ static PyObject *device_count(PyObject *module, PyObject *Py_UNUSED(args)) {
 }
 
 static PyObject *mask_at_start(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
-    const char *value = getenv("CUDA_VISIBLE_DEVICES");
+    const char *value = current_mask();
     (void)gp_frozen_visible_devices(&value);
     return value ? PyUnicode_DecodeFSDefault(value) : Py_NewRef(Py_None);
 }

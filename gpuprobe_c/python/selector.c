@@ -7,7 +7,8 @@
 #define INVALID(...) gp_raise_as(module, GP_InvalidDeviceError, __VA_ARGS__)
 
 static bool is_description(PyObject *module, PyObject *object) {
-    return (PyObject *)Py_TYPE(object) == gp_module_state(module)->bound[GP_DeviceProperties];
+    return !PyLong_CheckExact(object) &&
+           (PyObject *)Py_TYPE(object) == gp_module_state(module)->bound[GP_DeviceProperties];
 }
 
 /* Takes over `number`. */
@@ -116,6 +117,9 @@ static PyObject *parse_object(PyObject *module, PyObject *device) {
 static PyObject *parse_device(PyObject *module, PyObject *device) {
     if (device == Py_None || is_description(module, device)) {
         return Py_NewRef(device);
+    }
+    if (PyLong_CheckExact(device)) {
+        return checked_index(module, Py_NewRef(device));
     }
     if (gp_is_integer(device)) {
         return checked_index(module, PyNumber_Index(device));

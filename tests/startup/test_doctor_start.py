@@ -415,3 +415,15 @@ def test_info_on_a_working_machine_needs_neither_nvml_nor_the_diagnosis(machine)
     done = host.python("-X", "importtime", "-m", "gpuprobe", "info")
     assert (done.returncode, "_diagnosis" in done.stderr, "_startup" in done.stderr) == (0, 0, 0)
     assert [call for call in host.calls() if call.startswith("nvml")] == []
+
+
+@pytest.mark.parametrize("keys", [{"fail": {"cuInit": 100}}, {"fail": {"context": 46}}, {}])
+def test_a_low_limit_on_open_files_is_not_blamed_on_the_gpu(machine, keys):
+    """These are the errors of a real H100 under `ulimit -n 12` and `ulimit -n 32`."""
+    host = machine(gpu(), **keys)
+    report = diagnose(survey_of(host, files={"proc/self/limits": "Max open files  32  32  files"}))
+    assert problems(report) == ([("system", "fail", None)] if keys else [])
+    assert ("only 32 files" in report.findings[0].message) == bool(keys)
+    if keys == {"fail": {"cuInit": 100}}:
+        message, exit_code = host.run(error_and_info, str(host.folder / "root"))
+        assert ("ulimit -n" in message, exit_code) == (True, 1)
