@@ -17,6 +17,8 @@ INT_MAX: int
 WARP_SIZE: int
 MAX_REGISTERS: int
 MAX_BARRIERS: int
+PORTABLE_CLUSTER: int
+CLUSTER_BLOCKS_PER_SM: int
 MAX_SLABS: int
 MAX_BOARD_SIDE: int
 RESERVED_SHARED: int
@@ -54,6 +56,7 @@ CUDA_SYSTEM_DRIVER_MISMATCH: int
 CUDA_COMPAT_NOT_SUPPORTED_ON_DEVICE: int
 CUDA_MPS_CLIENT_TERMINATED: int
 CUDA_EXTERNAL_DEVICE: int
+CUDA_INVALID_CLUSTER_SIZE: int
 CUDA_UNKNOWN: int
 
 # failure.c
@@ -208,7 +211,10 @@ def pcie_bytes_per_second(generation: int, width: int, /) -> float | None: ...
 # targets_api.c
 def parse_capability(text: str, /) -> tuple[int, int] | None: ...
 def target_rank(target: str, capability: tuple[int, int], /) -> int: ...
-def cuda_for_ptx(version: tuple[int, int], /) -> tuple[int, int]: ...
+def surely_runs(target: str, capability: tuple[int, int], /) -> bool: ...
+def oldest_driver(
+    ptx_version: tuple[int, int], toolkit_major: int, is_zstd: bool, /
+) -> tuple[int, int]: ...
 
 # binary_api.c
 @type_check_only
@@ -218,6 +224,8 @@ class Image(TypedDict):
     compression: Literal["lz4", "zstd"] | None
     offset: int
     stored_size: int
+    is_link_input: bool
+    container: int  # the same for the builds of one source
     size: int
 
 @type_check_only
@@ -231,9 +239,36 @@ class CubinKernel(TypedDict):
     required_block_size: int | None
     stack: int | None
     relocatable: bool
+    cluster_size: tuple[int, int, int] | None
+    _max_cluster_blocks: int | None
+    _needs_cluster: bool
+    _grid_counts_clusters: bool
+    _uses_tensor_memory: bool
+
+@type_check_only
+class Cubin(TypedDict):
+    kernels: list[CubinKernel]
+    toolkit_major: int  # 0 if it does not say
 
 def find_images(source: bytes | int, offset: int, size: int, /) -> list[Image]: ...
-def read_cubin(source: bytes | int, offset: int, size: int, /) -> list[CubinKernel]: ...
+def read_cubin(source: bytes | int, offset: int, size: int, /) -> Cubin: ...
+
+# function_api.c
+@type_check_only
+class FunctionAttributes(TypedDict):
+    name: str | None
+    num_regs: int
+    shared_size_bytes: int
+    local_size_bytes: int
+    max_threads_per_block: int
+    binary_version: int
+    preferred_shared_memory_carveout: int
+    cluster_size_must_be_set: int
+    required_cluster_width: int
+    required_cluster_height: int
+    required_cluster_depth: int
+
+def read_function(handle: int, device: int, /) -> FunctionAttributes: ...
 
 # launch_inputs.h
 @type_check_only
@@ -246,7 +281,12 @@ class LaunchInputs(TypedDict, total=False):
     barriers: int | None
     block_size: int | Sequence[int] | None
     max_block_size: int | None
-    elements: int | None
+    elements: int | Sequence[int] | None
+    cluster_size: int | Sequence[int] | None
+    carveout: int | None
+    stack: int | None
+    spill_stores: int | None
+    assumed: tuple[str, ...]
 
 # launch_api.c
 def plan_launch(device: DeviceProperties, /, **inputs: Unpack[LaunchInputs]) -> KernelConfig: ...

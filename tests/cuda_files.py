@@ -21,6 +21,11 @@ TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 CC = os.environ.get("CC", "cc")
 TILE, SMALL_TILE = "_ZN4demo4tileILi1000EEEvPfi", "_ZN4demo4tileILi200EEEvPfi"
 PTX, CUBIN, LTO = 1, 2, 8
+PTX_HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
+TINY = (
+    PTX_HEADER + ".visible .entry k() .reqntid 32, 2, 1 {"
+    ".shared .b8 s[64]; st.volatile.shared.u8 [s], 0; bar.sync 1; ret; }"
+)
 
 _COMPILE = """
 import sys
@@ -96,6 +101,11 @@ def cubin(arch, *flags):
     return assemble(arch, *flags)[0]
 
 
+def cubin_without_spills(arch):
+    """The same kernels, with looser launch bounds."""
+    return assemble(arch, text=ptx().replace(".minnctapersm 2", ".minnctapersm 1"))[0]
+
+
 def log(*archs):
     return "".join(assemble(arch)[1] for arch in archs)
 
@@ -128,6 +138,12 @@ def container(*entries):
 
 def fatbin(*targets, **options):
     return container(*(entry(target, **options) for target in targets))
+
+
+def listing(*targets, **options):
+    """A small fatbin that lists these targets. Each has a kernel, though not one built for it."""
+    code = {"sm": assemble("sm_80", text=TINY)[0], "compute": TINY.encode(), "lto": b"lto"}
+    return container(*(entry(t, code[t.partition("_")[0]], **options) for t in targets))
 
 
 def host_file(path, sections):

@@ -3,7 +3,7 @@
 
 typedef struct {
     int major, minor, threads, registers, registers_per_block, shared, shared_optin, reserved;
-    int kernel_registers, static_shared, dynamic_shared, barriers;
+    int kernel_registers, static_shared, dynamic_shared, barriers, carveout;
 } question;
 
 static _Thread_local size_t fixed_bytes, bytes_per_thread;
@@ -36,7 +36,7 @@ int ask(const question *q, int block_size, int per_thread, int bound, int answer
         .maxDynamicSharedSizeBytes = (size_t)(q->shared_optin - q->static_shared),
         .numBlockBarriers = q->barriers,
     };
-    cudaOccDeviceState state = {.carveoutConfig = SHAREDMEM_CARVEOUT_DEFAULT};
+    cudaOccDeviceState state = {.carveoutConfig = q->carveout};
     cudaOccResult result = {0};
     int grid = 0;
     fixed_bytes = (size_t)q->dynamic_shared;

@@ -76,6 +76,14 @@ class FormatError(Error, ValueError):
     __module__ = "gpuprobe"
 
 
+class BuildError(FormatError):
+    """A compiler's output reports that the build failed. Users catch it as FormatError."""
+
+
+class NoRegistersError(FormatError):
+    """A binary holds only code that is not compiled for a GPU yet. Users catch it as FormatError."""
+
+
 class WrongResultError(Error):
     """A GPU gave back other data than it was given. Users catch it as Error."""
 

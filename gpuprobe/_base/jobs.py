@@ -6,6 +6,7 @@ it returns all travel as JSON. child_process.py starts the interpreter, and work
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 
@@ -21,6 +22,14 @@ Emit = Callable[[dict[str, object]], None]
 """What a task calls to send an event to the caller."""
 
 
+def _folders_of(libraries: Sequence[str]) -> list[str]:
+    """Return the entries of sys.path that hold these packages, without importing any."""
+    from importlib.util import find_spec
+
+    found = (spec.submodule_search_locations or () for spec in map(find_spec, libraries) if spec)
+    return [os.path.dirname(folder) for folders in found for folder in folders]
+
+
 class Job:
     """One task, and afterwards what came of it."""
 
@@ -31,12 +40,17 @@ class Job:
         *,
         on_event: Callable[[dict[str, Any]], None] | None = None,
         environment: Mapping[str, str | None] | None = None,
+        libraries: Sequence[str] = (),
     ) -> None:
-        """`environment` overrides variables in the child; None unsets one."""
+        """`environment` overrides variables in the child; None unsets one.
+
+        The child sees no site-packages, so `libraries` names the packages that its task imports.
+        """
         self.request = {
             "module": task.__module__,
             "task": task.__name__,
             "arguments": arguments or {},
+            "path": _folders_of(libraries),
         }
         self.environment = environment or {}
         self.events: list[dict[str, Any]] = []

@@ -58,41 +58,47 @@ def plain(value: object) -> Any:
 
 
 class _Slotted(type):
-    """Turns a class's public annotations into its fields, each with a slot."""
+    """Turns a class's annotations into its fields, each with a slot."""
 
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> _Slotted:
-        fields = tuple(key for key in body.get("__annotations__", ()) if key[0] != "_")
-        inherited = tuple(field for base in bases for field in getattr(base, "_fields", ()))
-        body["_fields"] = inherited + fields
-        body["_keys"] = frozenset((*inherited, *fields, *body.get("_derived", ())))
+        hints = body.get("__annotations__", {})
+        own = tuple(key for key, hint in hints.items() if not hint.startswith("ClassVar"))
+        stored = tuple(field for base in bases for field in getattr(base, "_stored", ())) + own
+        body["_stored"] = stored
+        body["_fields"] = tuple(field for field in stored if field[0] != "_")
+        body["_keys"] = frozenset((*stored, *body.get("_derived", ())))
         if int not in bases:  # a subclass of int can have no slots
-            body["__slots__"] = fields
+            body["__slots__"] = own
         return super().__new__(cls, name, bases, body)
 
 
 class Result(metaclass=_Slotted):
     """The base of all results. A subclass annotates its fields, and defines _view().
 
-    Its module needs `from __future__ import annotations`. Methods whose names start with an
-    underscore are hidden from users, and any part of gpuprobe may call them.
+    Its module needs `from __future__ import annotations`. Methods and fields whose names start
+    with an underscore are hidden from users, and any part of gpuprobe may use them. Such a field
+    is pickled, but it is not compared and is not in to_dict().
     """
 
     _fields: ClassVar[tuple[str, ...]]
+    """The public fields."""
+    _stored: ClassVar[tuple[str, ...]]
+    """The public and the hidden fields."""
     _keys: ClassVar[frozenset[str]]
-    """The keys of to_dict()."""
+    """The keys that _from_dict() accepts."""
     _derived: ClassVar[tuple[str, ...]] = ()
     """Properties that to_dict() holds too."""
     _brief: ClassVar[tuple[str, ...]] = ()
     """What repr() shows, if not every field."""
+    _not_compared: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, **values: object) -> None:
-        if values.keys() != set(self._fields):
-            wrong = sorted(values.keys() ^ set(self._fields))
-            raise TypeError(f"{type(self).__name__}: missing or unknown fields {wrong}")
+        if wrong := (values.keys() - set(self._stored)) | (set(self._fields) - values.keys()):
+            raise TypeError(f"{type(self).__name__}: missing or unknown fields {sorted(wrong)}")
         self._fill(values)
 
     def _fill(self, values: Mapping[str, object]) -> None:
-        for name in self._fields:
+        for name in self._stored:
             value = values.get(name)
             object.__setattr__(self, name, freeze(value) if type(value) in (list, dict) else value)
 
@@ -106,7 +112,10 @@ class Result(metaclass=_Slotted):
         return result
 
     def _values(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._fields}
+        return {name: getattr(self, name) for name in self._stored}
+
+    def _compared(self) -> tuple[object, ...]:
+        return tuple(getattr(self, name) for name in self._fields if name not in self._not_compared)
 
     def _replace(self: _R, **changes: object) -> _R:
         return type(self)(**{**self._values(), **changes})
@@ -128,10 +137,10 @@ class Result(metaclass=_Slotted):
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
             return NotImplemented
-        return self._values() == other._values()
+        return self._compared() == other._compared()
 
     def __hash__(self) -> int:
-        return hash(tuple(self._values().values()))
+        return hash(self._compared())
 
     def __getstate__(self) -> dict[str, Any]:
         return self._values()

@@ -11,18 +11,18 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
 
-def read_stream(stream: BinaryIO, label: str, limit: int) -> bytes:
+def read_stream(stream: BinaryIO, limit: int) -> bytes:
     chunks: list[bytes] = []
     size = 0
     while chunk := stream.read(1 << 20):
         chunks.append(chunk)
         size += len(chunk)
         if size > limit:
-            raise FormatError(f"{label}: over the limit of {limit >> 20} MiB for a pipe")
+            raise FormatError(f"over the limit of {limit >> 20} MiB for a pipe: give a file")
     return b"".join(chunks)
 
 
 def read_stdin(limit: int) -> bytes:
     if sys.stdin is None or sys.stdin.isatty():
         raise ArgumentError("- reads standard input, but nothing is piped in")
-    return read_stream(sys.stdin.buffer, "stdin", limit)
+    return read_stream(sys.stdin.buffer, limit)

@@ -34,6 +34,7 @@ def main(channel: int) -> None:
 
         print(file=answers, flush=True)  # ready for the request
         request = json.loads(requests.readline())
+        sys.path += request["path"]
         try:
             _thread.start_new_thread(_exit_with_caller, (channel,))
             __import__(request["module"])

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import sys
+from importlib import import_module
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import ctypes
 
     from gpuprobe._base.jobs import Emit
 
+LLVM_DEMANGLER = "pycxxfilt" if sys.version_info >= (3, 11) else "pydemumble"
 _MAX_MEMORY = 1 << 30
 _MAX_GROWTH = 200  # the names in NVIDIA's libraries stay far below this
 
@@ -21,8 +25,17 @@ def _runtime() -> ctypes.CDLL:
         return ctypes.CDLL("libc++abi.so.1")
 
 
+def _with_llvm(name: str) -> str:
+    """Demangle a name that the C++ runtime refuses, as it does any over 1,024 characters."""
+    try:
+        readable = import_module(LLVM_DEMANGLER).demangle(name)
+    except (ImportError, ValueError):
+        return ""
+    return readable if readable and readable != name else ""
+
+
 def demangle_each(emit: Emit, names: list[str]) -> None:
-    """Emit {mangled: readable} for each name, so that one that crashes costs none before it."""
+    """Emit each name's number and readable text, so that one that crashes costs none before it."""
     import ctypes
     import resource
 
@@ -31,9 +44,11 @@ def demangle_each(emit: Emit, names: list[str]) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, _MAX_MEMORY))
-    for name in names:
+    for number, name in enumerate(names):
         address = demangle(name.encode(), None, None, None)
-        readable = ctypes.string_at(address) if address else b""
+        readable = (
+            ctypes.string_at(address).decode(errors="replace") if address else _with_llvm(name)
+        )
         free(address)
         if 0 < len(readable) <= _MAX_GROWTH * len(name):
-            emit({name: readable.decode(errors="replace")})
+            emit({"number": number, "text": readable})

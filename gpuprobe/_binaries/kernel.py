@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gpuprobe._base.result import Result, Rows
 from gpuprobe._render.blocks import Block, Cell, Fields, Heading, Styled, Table
-from gpuprobe._render.units import number
+from gpuprobe._render.units import number, shape
 
 FIGURE_TITLES = ("Arch", "Regs", "Shared", "Stack", "Spills")
 
@@ -25,6 +25,18 @@ class Kernel(Result):
     spill_loads: int | None
     relocatable: bool | None
     """True for code that awaits a device link, which can raise every figure."""
+    file: str | None
+    """Where it was read from, such as "pkg.whl/pkg/lib.so". Kernels are equal whatever their files."""
+    cluster_size: tuple[int, int, int] | None
+    """The shape of its clusters, if the kernel fixes one."""
+    dynamic_shared_memory: int | None
+    """What it is launched with, where the source records that, as Triton does."""
+    _max_cluster_blocks: int | None
+    _needs_cluster: bool | None
+    _grid_counts_clusters: bool | None
+    _uses_tensor_memory: bool | None
+
+    _not_compared = ("file",)
 
     _brief = ("name", "arch", "registers", "static_shared_memory")
 
@@ -37,6 +49,10 @@ class Kernel(Result):
             return "0" if self.stack == 0 else None
         spilled = self.spill_stores or self.spill_loads
         return f"{self.spill_stores:,}/{self.spill_loads:,}" if spilled else "0"
+
+    def _spilled_bytes(self) -> int | None:
+        """Return the bytes of spill stores, or None if the kernel has a stack of unknown use."""
+        return 0 if self.spill_stores is None and self.stack == 0 else self.spill_stores
 
     def _cells(self) -> list[Cell]:
         """Return the columns of FIGURE_TITLES."""
@@ -53,6 +69,8 @@ class Kernel(Result):
         rows = [
             ("Registers", number(self.registers)),
             ("Static shared", number(self.static_shared_memory, "bytes")),
+            ("Dynamic shared", number(self.dynamic_shared_memory, "bytes")),
+            ("Cluster", shape(self.cluster_size)),
             ("Barriers", number(self.barriers)),
             ("Launch bounds", number(self.max_block_size, "threads")),
             ("Required block", number(self.required_block_size, "threads")),
@@ -60,6 +78,7 @@ class Kernel(Result):
             ("Spill stores", number(self.spill_stores, "bytes")),
             ("Spill loads", number(self.spill_loads, "bytes")),
             ("Relocatable", "the device link can raise these" if self.relocatable else None),
+            ("File", self.file),
         ]
         return [Heading(self.name, self.arch or ""), Fields(rows)]
 

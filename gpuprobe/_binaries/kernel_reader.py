@@ -1,112 +1,111 @@
-"""The kernels in a binary or in a compiler's output."""
+"""The kernels in binaries, folders, wheels and compilers' output."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpuprobe._base.errors import FormatError
-from gpuprobe._binaries import naming, sources
+from gpuprobe._binaries import records
 from gpuprobe._binaries.kernel import Kernel, Kernels
-from gpuprobe._binaries.ptx import ptx_header
+from gpuprobe._binaries.members import Member, Trouble, Visitor
+from gpuprobe._binaries.merging import merge_logs
+from gpuprobe._binaries.naming import demangle
+from gpuprobe._binaries.sources import UNNAMED, Named, label_sources
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-    from typing import Any
-
-    from gpuprobe._binaries.log import ArchHint
-
-MAX_KERNELS = 2_000_000
+    from gpuprobe._binaries.sources import SourceArgument
 
 
-def _no_registers(kind: str, target: str) -> str:
-    arch = "sm_" + target.partition("_")[2]
-    return (
-        f"it holds only {kind}, which has no register count until it is compiled for a GPU: build "
-        f"with `nvcc -arch={arch}`"
-        + (f", or run `ptxas -v -arch={arch} FILE.ptx`" if kind == "PTX" else " and link it")
-    )
+class Reading(NamedTuple):
+    groups: dict[str, list[Kernel]]
+    """The wanted kernels of each library, log, or folder of loose cubins."""
+    total: int
+    """How many kernels there are, wanted or not."""
+    troubles: list[Trouble]
+    doubts: list[str]
+    """Why a log's figures may be incomplete or wrong."""
 
 
-def _from_binary(file: sources.Source, allow_none: bool) -> Iterable[dict[str, Any]]:
-    from gpuprobe._binaries.cubins import read_cubins
+class _Collector:
+    def __init__(self, likely_arch: Callable[[], str | None], is_alone: bool) -> None:
+        self.likely_arch, self.is_alone = likely_arch, is_alone
+        self.files: list[tuple[str, list[dict[str, Any]]]] = []  # each with its group
+        self.logs: list[list[dict[str, Any]]] = []
+        self.built: list[dict[str, Any]] = []
+        self.doubts: list[str] = []
 
-    images = file.images()
-    if cubins := [image for image in images if image["target"].startswith("sm_")]:
-        return read_cubins(file, cubins)
-    if images:
-        target = images[0]["target"]
-        raise FormatError(_no_registers("LTO IR" if target.startswith("lto") else "PTX", target))
-    if allow_none:
-        return ()
-    raise FormatError("it holds no CUDA code")
+    def read(self, member: Member) -> None:
+        if not member.file.is_binary:
+            found, doubts = records.from_log(member.file.text(), self.likely_arch)
+            self.logs.append(found)
+            self.doubts += [f"{member.label}: {doubt}" for doubt in doubts]
+        elif (built := records.from_binary(member)) is not None:
+            found = built
+            self.built += built
+        elif member.is_named and self.is_alone:
+            raise FormatError("it holds no CUDA code")
+        else:  # a folder, or a glob such as *.o, also takes in host code
+            return
+        for record in found:
+            record["file"] = None if member.label == UNNAMED else member.label
+        self.files.append((member.group, found))
 
-
-def _from_text(text: str, label: str, likely_arch: ArchHint) -> Iterable[dict[str, Any]]:
-    from gpuprobe._binaries.log import read_log
-
-    kernels, doubts = read_log(text, likely_arch)
-    for doubt in doubts:
-        warnings.warn(f"{label}: {doubt}", stacklevel=4)
-    if kernels:
-        return kernels
-    if header := ptx_header(text):
-        raise FormatError(_no_registers("PTX", header[0]))
-    raise FormatError(
-        "it is not a CUDA binary, and has no kernel's figures from ptxas, nvlink or cuobjdump. "
-        "Compile it with `nvcc -Xptxas -v`, which prints them to stderr"
-    )
-
-
-def _distinct(records: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Drop repeated records: a template's kernel comes once for each source file that uses it."""
-    found: dict[tuple[Any, ...], dict[str, Any]] = {}
-    names: dict[str | None, str | None] = {}  # one copy of each serves every architecture
-    for count, record in enumerate(records):
-        if count == MAX_KERNELS:
-            raise FormatError(f"over the limit of {MAX_KERNELS:,} kernels")
-        record["mangled_name"] = names.setdefault(record["mangled_name"], record["mangled_name"])
-        found.setdefault(tuple(record.values()), record)
-    return list(found.values())
+    def name_and_merge(self) -> None:
+        everything = [record for _, found in self.files for record in found]
+        readable = demangle(record["mangled_name"] or "" for record in everything)
+        for record in everything:
+            if mangled := record["mangled_name"]:
+                record["name"] = readable.get(mangled, mangled)
+        if stale := merge_logs(self.built, self.logs):
+            self.doubts.append(
+                f"the log and the binary disagree about {stale[0][:200]}, so its spills were not "
+                "taken from the log. Give those of one build, and after a device link add -Xnvlink -v"
+            )
 
 
-def _linked_first(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Drop the inputs of a device link where an archive also holds its result."""
-    if not any(record.get("relocatable") for record in records):
-        return records
-    linked = {(r["mangled_name"], r["arch"]) for r in records if not r["relocatable"]}
-    return [
-        r for r in records if not r["relocatable"] or (r["mangled_name"], r["arch"]) not in linked
-    ]
+def read_groups(
+    sources: list[Named],
+    *,
+    likely_arch: Callable[[], str | None] = lambda: None,
+    wanted: Callable[[str, str | None], bool] = lambda name, mangled_name: True,
+) -> Reading:
+    """Read all that can be read. `likely_arch` is asked only about a log that names none."""
+    collector = _Collector(likely_arch, is_alone=len(sources) == 1)
+    visitor = Visitor(collector.read, with_ptx=False)
+    for named in sources:
+        visitor.visit(named)
+    collector.name_and_merge()
+    groups: dict[str, list[Kernel]] = {}
+    for group, found in collector.files:
+        if chosen := [Kernel._from_dict(r) for r in found if wanted(r["name"], r["mangled_name"])]:
+            groups.setdefault(group, []).extend(chosen)
+    total = sum(len(found) for _, found in collector.files)
+    return Reading(groups, total, visitor.troubles, collector.doubts)
 
 
 def load_kernels(
-    source: sources.SourceArgument,
-    label: str | None = None,
-    *,
-    likely_arch: ArchHint = lambda: None,
-    allow_none: bool = False,
+    sources: list[Named], likely_arch: Callable[[], str | None] = lambda: None
 ) -> Kernels:
-    """Read a source's kernels. `allow_none` accepts a host binary that has no GPU code."""
-    label = label or sources.label_of(source)
-    with sources.opened(source, label) as file:
-        records = _distinct(
-            _from_binary(file, allow_none)
-            if file.is_binary
-            else _from_text(file.text(), label, likely_arch)
-        )
-    readable = naming.demangle(record["mangled_name"] or "" for record in records)
-    for record in records:
-        if mangled := record["mangled_name"]:
-            record["name"] = readable.get(mangled, mangled)
-    return Kernels(map(Kernel._from_dict, _linked_first(records)))
+    """Read the kernels for a caller in Python. An unreadable member of a folder or a zip only warns."""
+    groups, total, troubles, doubts = read_groups(sources, likely_arch=likely_arch)
+    for trouble in troubles:
+        if trouble.is_named or not total:
+            raise trouble.error
+    for message in (*(f"left out {trouble}" for trouble in troubles), *doubts):
+        warnings.warn(message, stacklevel=3)
+    return Kernels(kernel for kernels in groups.values() for kernel in kernels)
 
 
-def read_kernels(source: sources.SourceArgument) -> Sequence[Kernel]:
-    """Say what each kernel uses, for each architecture it was built for. Needs no GPU and no toolkit.
+def read_kernels(source: SourceArgument | Sequence[SourceArgument]) -> Sequence[Kernel]:
+    """Read what each kernel uses, for each architecture it was built for. Needs no GPU or toolkit.
 
-    `source` is a path or bytes: a cubin, a fatbin, an object file, a library, a program, or the
-    output of `ptxas -v`, `nvlink -v` or `cuobjdump -res-usage`. Raises FormatError if it is
-    damaged, holds only PTX, or is something else.
+    `source` is a path or bytes: a cubin, a fatbin, an object file, a library, a program, a wheel, a
+    folder such as Triton's cache, or the output of `ptxas -v`, `nvlink -v` or `cuobjdump
+    -res-usage`. In a list of them, a log adds its spills to the binary of the same build.
+
+    Raises FormatError if the source is damaged, holds only PTX, reports a failed build, or is
+    something else. A damaged file inside a folder or a wheel gives a warning.
     """
-    return load_kernels(source)
+    return load_kernels(label_sources(source))

@@ -34,9 +34,21 @@ def _merge_link(kernels: list[Fields]) -> list[Fields]:
                 (kernel["arch"],) = archs
             replaced.add(key := (kernel["name"], kernel["arch"]))
             earlier = compiled.get(key, {})
-            kernel.update({f: earlier.get(f) for f in ("spill_stores", "spill_loads")})
+            kernel.update({f: earlier.get(f) for f in ("spill_stores", "spill_loads", "own_frame")})
             kernel["relocatable"] = False
     return [k for k in kernels if k["tool"] != "ptxas" or (k["name"], k["arch"]) not in replaced]
+
+
+def _doubt_callers(kernels: list[Fields]) -> bool:
+    """Mark the spills as unknown in each kernel that calls a function with a stack frame.
+
+    Return whether there was any such kernel.
+    """
+    callers = [k for k in kernels if (k.get("stack") or 0) > (k.get("own_frame") or 0)]
+    for kernel in callers:
+        if not kernel.get("spill_stores"):
+            kernel["spill_stores"] = kernel["spill_loads"] = None
+    return bool(callers)
 
 
 def _remove_reserve(kernel: Fields, likely_arch: ArchHint) -> bool:
@@ -60,7 +72,9 @@ def _finish(kernel: Fields) -> Fields:
     if kernel["registers"] > _core.MAX_REGISTERS or kernel.get("barriers", 0) > _core.MAX_BARRIERS:
         raise FormatError(f"{name} has an impossible count of registers or barriers")
     demangled = re.search(r"[(<:\s]", name)
-    fields = {key: value for key, value in kernel.items() if key not in ("tool", "late")}
+    fields = {
+        key: value for key, value in kernel.items() if key not in ("tool", "late", "own_frame")
+    }
     return {**fields, "mangled_name": None if demangled else name}
 
 
@@ -79,6 +93,12 @@ def read_log(text: str, likely_arch: ArchHint) -> tuple[list[Fields], list[str]]
         if not kernels:
             raise FormatError(f"it has only {cause}: give the whole output, not cut or filtered")
         doubts.append(f"the output is cut off or filtered: left out {cause} ({strays})")
+    functions = (job.spilling_function for job in jobs if isinstance(job, Compiler))
+    if (function := next(filter(None, functions), None)) and not _doubt_callers(kernels):
+        doubts.append(
+            f"the function {function[:200]} spills, and only a device link shows which kernels call "
+            "it: add -Xnvlink -v"
+        )
     if [kernel for kernel in kernels if not _remove_reserve(kernel, likely_arch)]:
         doubts.append(
             "the output names no architecture, and from sm_90 its shared memory may include the "

@@ -49,6 +49,7 @@ def _is_cut(rest: str) -> bool:
 class Compiler(Reader):
     relevant = pattern("function|registers|bytes")
     described = ""  # the function whose stack frame comes next
+    spilling_function: str | None = None  # one whose callers the output does not name
 
     def read_line(self, line: str) -> None:
         lower = line.lower()
@@ -86,12 +87,25 @@ class Compiler(Reader):
 
     def on_frame(self, line: str) -> None:
         kernel, match = self.open, self.unwrap(line, _FRAME, _LINES_OF_FIGURES)
-        if kernel is None or match is None:  # a device function's, which comes between kernels
+        if match is None:
+            return
+        if kernel is None:  # a device function's, which comes between kernels
+            self.on_function(*map(int, match.groups()))
             return
         # A wrapped line leaves only the start of the name.
         if "stack" in kernel or not kernel["name"].startswith(self.described):
             raise self.mixed(kernel)
         kernel["stack"], kernel["spill_stores"], kernel["spill_loads"] = map(int, match.groups())
+        kernel["own_frame"] = kernel["stack"]
+
+    def on_function(self, frame: int, stores: int, loads: int) -> None:
+        """Count the spills of a function that was not inlined."""
+        caller = self.kernels[-1] if self.kernels else {}
+        if not frame and caller.get("own_frame"):  # it follows its caller, and uses that frame
+            caller["spill_stores"] += stores
+            caller["spill_loads"] += loads
+        elif stores or loads:
+            self.spilling_function = self.described
 
     def on_used(self, registers: int, rest: str) -> None:
         texts = list(self.joined(rest, _LINES_OF_FIGURES))

@@ -24,9 +24,14 @@ _JOB = re.compile(r"(?:[^<]{0,40}? )??(?:([0-9]{1,4})>|#([0-9]{1,4}) )")
 _THOUSANDS = re.compile(r"(?<=[0-9])[,'](?=[0-9]{3} ?bytes)")
 
 
+def plain_text(text: str) -> str:
+    """Remove colour codes and invisible characters, and make all quotes plain."""
+    return _ESCAPES.sub("", text).translate(_PLAIN)
+
+
 def jobs(text: str) -> list[list[str]]:
     """Return the lines of each job that wrote to `text`, with plain quotes and single spaces."""
-    text = _ESCAPES.sub("", text).translate(_PLAIN)
+    text = plain_text(text)
     lines = [_THOUSANDS.sub("", " ".join(line.split())) for line in text.splitlines()]
     if not any(_JOB.match(line) for line in lines if "registers" in line or "REG" in line):
         return [[line for line in lines if line]]

@@ -7,7 +7,7 @@ import warnings
 
 from gpuprobe._base.errors import HelperError
 from gpuprobe._base.jobs import Job, run
-from gpuprobe._binaries.demangler import demangle_each
+from gpuprobe._binaries.demangler import LLVM_DEMANGLER, demangle_each
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _MANGLED = re.compile(r"_Z[\w$.]+", re.ASCII)
 _ANONYMOUS = "(anonymous namespace)::"
+_LONG = 1024
 _SECONDS, _SECONDS_PER_NAME = 5, 0.001
 
 
@@ -27,14 +28,20 @@ def demangle(names: Iterable[str]) -> dict[str, str]:
     mangled = [name for name in dict.fromkeys(names) if _MANGLED.fullmatch(name)]
     if not mangled:
         return {}
-    job = Job(demangle_each, {"names": mangled})
+    job = Job(demangle_each, {"names": mangled}, libraries=[LLVM_DEMANGLER])
     try:
         run(job, _SECONDS + _SECONDS_PER_NAME * len(mangled))
     except HelperError as error:
         job.error = error
-    readable = {name: text for event in job.events for name, text in event.items()}
+    readable = {mangled[event["number"]]: event["text"] for event in job.events}
     if isinstance(job.error, HelperError):
         warnings.warn(f"C++ names stay mangled: {job.error}", stacklevel=4)
+    elif long := [name for name in mangled if len(name) > _LONG and name not in readable]:
+        warnings.warn(
+            f"{len(long):,} C++ names of over {_LONG:,} characters stay mangled. They need the package "
+            f"{LLVM_DEMANGLER}",
+            stacklevel=4,
+        )
     return readable
 
 

@@ -1,4 +1,4 @@
-"""Opens a `source` argument, tells a binary from text, and names the file in its errors."""
+"""Opens a `source` argument, and tells a binary from text."""
 
 from __future__ import annotations
 
@@ -6,24 +6,28 @@ import codecs
 import os
 import stat
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from gpuprobe import _core
-from gpuprobe._base.errors import ArgumentError, Error, FormatError
+from gpuprobe._base.errors import ArgumentError, FormatError
 from gpuprobe._base.streams import read_stdin, read_stream
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import TypeAlias
+    from collections.abc import Iterator, Sequence
+    from typing import Any, TypeAlias
 
     SourceArgument: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
+UNNAMED = "the data"
 MAX_FILE = 64 << 30
 MAX_UNMAPPED = 512 << 20  # text, and whatever comes through a pipe, is held in memory
+MAX_GROWTH = 100  # of a whole file; NVIDIA's libraries grow up to 10 times
+_ALWAYS_ALLOWED = 256 << 20  # since one small cubin of zeros can grow far more
 
-_BINARY_MAGIC = (b"\x7fELF", b"\x50\xed\x55\xba", b"!<arch>\n")
+ZIP_MAGIC = b"PK\x03\x04"
+BINARY_MAGIC = (b"\x7fELF", b"\x50\xed\x55\xba", b"!<arch>\n")
 _UNREADABLE_MAGIC = {
-    b"PK\x03\x04": "a zip file or a wheel: unpack it first",
     b"\x1f\x8b": "compressed with gzip: unpack it first",
     b"\xfd7zXZ": "compressed with xz: unpack it first",
     b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it first",
@@ -33,8 +37,18 @@ _UNREADABLE_MAGIC = {
 }
 
 
+def most_unpacked(size: int) -> int:
+    """Return the most that a file of this size may hold once it is decompressed."""
+    return max(MAX_GROWTH * size, _ALWAYS_ALLOWED)
+
+
+def unreadable_kind(head: bytes) -> str | None:
+    """Say what a file with these first bytes is, if it is of a kind that we know and cannot read."""
+    return next((kind for magic, kind in _UNREADABLE_MAGIC.items() if head.startswith(magic)), None)
+
+
 class Source:
-    """`handle` is the bytes themselves or a file descriptor."""
+    """An open file. `handle` is its bytes or its descriptor."""
 
     def __init__(self, handle: bytes | int, size: int) -> None:
         self.handle, self.size = handle, size
@@ -43,7 +57,7 @@ class Source:
         if not size:
             raise FormatError("it is empty")
         self.head = self.read(0, 4096)
-        self.is_binary = self.head.startswith(_BINARY_MAGIC)
+        self.is_binary = self.head.startswith(BINARY_MAGIC)
 
     def read(self, offset: int, size: int) -> bytes:
         if isinstance(self.handle, bytes):
@@ -54,9 +68,8 @@ class Source:
         return _core.find_images(self.handle, 0, self.size)
 
     def text(self) -> str:
-        for magic, kind in _UNREADABLE_MAGIC.items():
-            if self.head.startswith(magic):
-                raise FormatError(f"it is {kind}")
+        if kind := unreadable_kind(self.head):
+            raise FormatError(f"it is {kind}")
         if self.size > MAX_UNMAPPED:
             raise FormatError(
                 f"it is no CUDA binary, and over the limit of {MAX_UNMAPPED >> 20} MiB for text"
@@ -80,7 +93,7 @@ def _decode(data: bytes) -> str:
         return data.decode("cp1252", "replace")
 
 
-def read_piped() -> bytes:
+def _read_piped() -> bytes:
     """Read what `-` stands for."""
     if data := read_stdin(MAX_UNMAPPED):
         return data
@@ -91,49 +104,48 @@ def is_source(value: object) -> bool:
     return isinstance(value, (str, os.PathLike, bytes, bytearray, memoryview))
 
 
-def label_of(source: SourceArgument) -> str:
-    return os.fsdecode(source) if isinstance(source, (str, os.PathLike)) else "the data"
+class Named(NamedTuple):
+    """A source, and what messages call it."""
+
+    label: str
+    source: SourceArgument
+
+
+def label_sources(sources: object) -> list[Named]:
+    """Label a `source` argument, which is one source or a list of them."""
+    several: Sequence[Any] = (
+        sources if isinstance(sources, (list, tuple)) and sources else [sources]
+    )
+    for source in several:
+        if not is_source(source):
+            raise TypeError(f"source must be a path or bytes, not {type(source).__name__}")
+    return [
+        Named(os.fsdecode(s) if isinstance(s, (str, os.PathLike)) else UNNAMED, s) for s in several
+    ]
+
+
+def label_files(files: list[str]) -> list[Named]:
+    """Label the files of a command line, where `-` is standard input."""
+    return [
+        Named("stdin", _read_piped()) if file == "-" else Named(file, file)
+        for file in dict.fromkeys(files)
+    ]
 
 
 @contextmanager
-def _named(label: str) -> Iterator[None]:
-    try:
-        yield
-    except FormatError as error:
-        error.args = (f"{label}: {error}",)
-        raise
-    except MemoryError:
-        raise Error(
-            f"{label}: this process ran out of memory while reading it. A file is mapped whole, "
-            "so `ulimit -v` must be well above its size"
-        ) from None
-
-
-@contextmanager
-def opened(source: SourceArgument, label: str | None = None) -> Iterator[Source]:
-    """Open a source. A FormatError raised inside gets the file's name."""
-    if not is_source(source):
-        raise TypeError(f"source must be a path or bytes, not {type(source).__name__}")
-    label = label or label_of(source)
+def opened(source: SourceArgument) -> Iterator[Source]:
     if not isinstance(source, (str, os.PathLike)):
         data = bytes(source)
-        with _named(label):
-            yield Source(data, len(data))
+        yield Source(data, len(data))
         return
-    if "\n" in label and not os.path.exists(source):
+    if "\n" in os.fsdecode(source) and not os.path.exists(source):
         raise ArgumentError(
             "a str is taken as a path: give the text itself as bytes, with .encode()"
         )
     with open(source, "rb") as file:
         facts = os.fstat(file.fileno())
-        piped = None if stat.S_ISREG(facts.st_mode) else read_stream(file, label, MAX_UNMAPPED)
-        with _named(label):
-            yield (
-                Source(file.fileno(), facts.st_size) if piped is None else Source(piped, len(piped))
-            )
-
-
-def named_sources(files: list[str]) -> Iterator[tuple[str, str | bytes]]:
-    """Give the label and the source of each file of a command line."""
-    for file in dict.fromkeys(files):
-        yield ("stdin", read_piped()) if file == "-" else (file, file)
+        if stat.S_ISREG(facts.st_mode):
+            yield Source(file.fileno(), facts.st_size)
+        else:
+            piped = read_stream(file, MAX_UNMAPPED)
+            yield Source(piped, len(piped))

@@ -1,109 +1,127 @@
-"""The architectures in a binary, and whether a GPU can run any of them."""
+"""The architectures in a binary, and whether a GPU can run them."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from gpuprobe import _core
-from gpuprobe._base.errors import FormatError
+from gpuprobe._base.report import Finding, finding
 from gpuprobe._base.result import Result
-from gpuprobe._binaries import sources
-from gpuprobe._binaries.ptx import parse_version, ptx_header
+from gpuprobe._binaries.coverage import Build, Judgement, Part, Version, in_order, judge
+from gpuprobe._binaries.ptx import parse_version
 from gpuprobe._devices import device_properties
 from gpuprobe._machine.properties import DeviceProperties
+from gpuprobe._render.blocks import Block, Fields
 from gpuprobe._render.units import cuda_version, listed
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from gpuprobe._render.blocks import Block
+_WORST_FIRST = ("fail", "warn", "pass", "skip")
+_LIBRARIES_SHOWN = 5
 
 
 class Targets(Result):
-    """What a binary was built for: machine code, and PTX that the driver can compile."""
+    """What a binary has kernels for: machine code, and PTX that the driver can compile."""
 
     cubin: tuple[str, ...]
     ptx: tuple[str, ...]
     min_cuda_driver: Mapping[str, str]
     """For each PTX target, the oldest CUDA version of a driver that can compile it."""
+    _libraries: Mapping[str, Sequence[Part]]
+    """The parts of each library that has kernels. A folder or a wheel can have several."""
+    _unreadable: tuple[str, ...]
 
     _brief = ("cubin", "ptx")
 
-    def runs_on(self, device: object = None, *, cuda_driver: str | None = None) -> bool:
-        """Say whether the binary holds code for `device`; if not, "no kernel image is available".
+    @classmethod
+    def _of(
+        cls, libraries: Mapping[str, Sequence[Part]], unreadable: Sequence[str] = ()
+    ) -> Targets:
+        builds = [build for parts in libraries.values() for part in parts for build in part.builds]
+        names = in_order({build.target for build in builds})
+        drivers = {
+            name: "{}.{}".format(*min(b.oldest_driver for b in builds if b.target == name))
+            for name in names
+            if name.startswith("compute_")
+        }
+        return cls(
+            cubin=tuple(name for name in names if name.startswith("sm_")),
+            ptx=tuple(drivers),
+            min_cuda_driver=drivers,
+            _libraries=dict(libraries),
+            _unreadable=tuple(unreadable),
+        )
 
-        PTX also needs a driver as new as itself. `cuda_driver` is the driver's CUDA version, such
-        as "12.4". Without it the driver is asked only if `device` is an index, a UUID or None; any
-        other device never starts CUDA, and is taken to have a driver that is new enough.
+    @classmethod
+    def _from_json(cls, libraries: Mapping[str, Sequence[Sequence[Any]]]) -> Targets:
+        """Rebuild the Targets whose `_libraries` have travelled as JSON."""
+        return cls._of(
+            {
+                label: [
+                    Part(tuple(Build(t, tuple(v), p) for t, v, p in builds), n)
+                    for builds, n in parts
+                ]
+                for label, parts in libraries.items()
+            }
+        )
+
+    def verdict(self, device: object = None, *, cuda_driver: str | None = None) -> Finding:
+        """Say whether `device` can run this: "pass", "fail", "warn" (cannot tell) or "skip".
+
+        "skip" means that there is no GPU code. A folder or a wheel fails if any of its libraries
+        does, and the message names those.
+
+        `cuda_driver` is the driver's CUDA version, such as "12.4". Without it the driver is asked
+        only if `device` is an index, a UUID or None. Any other device never starts CUDA, and the
+        message says which driver it needs.
         """
-        return self._verdict(*gpu_and_driver(device, cuda_driver))[0]
+        return self._verdict(*gpu_and_driver(device, cuda_driver))
 
-    def _verdict(self, gpu: DeviceProperties, driver: tuple[int, int] | None) -> tuple[bool, str]:
-        """Say whether it runs, and why."""
-        cubins, ptx = (
-            [target for target in targets if _core.target_rank(target, gpu.compute_capability)]
-            for targets in (self.cubin, self.ptx)
+    def runs_on(self, device: object = None, *, cuda_driver: str | None = None) -> bool:
+        """Say whether there is code for `device`. verdict() also tells where that is not certain."""
+        runs: bool = self.verdict(device, cuda_driver=cuda_driver).evidence["runs"]
+        return runs
+
+    def _verdict(self, gpu: DeviceProperties, driver: Version | None) -> Finding:
+        judged = {label: judge(parts, gpu, driver) for label, parts in self._libraries.items()}
+        # A file that the user named has no label, and needs none in the message.
+        whole = judged.get("") or _combine(judged, self._unreadable) or judge((), gpu, driver)
+        return finding(
+            "targets",
+            whole.verdict,
+            whole.message,
+            device=gpu.index,
+            fix=whole.fix,
+            arch=gpu.arch,
+            cuda_driver=driver and "{}.{}".format(*driver),
+            runs=whole.verdict != "fail" and any(item.has_fitting_code for item in judged.values()),
+            libraries={label: item.verdict for label, item in judged.items() if label},
+            unreadable=self._unreadable,
         )
-        if cubins:
-            return True, f"the {cubins[-1]} cubin runs"
-        if not ptx:
-            number = gpu.arch.removeprefix("sm_")
-            flag = f"-gencode arch=compute_{number},code={gpu.arch}"
-            return False, f"no cubin or PTX fits {gpu.arch}: build with {flag}"
-        needed, target = min(
-            (parse_version(self.min_cuda_driver[target], target), target) for target in ptx
-        )
-        condition = f"the {target} PTX needs a driver for CUDA {self.min_cuda_driver[target]}"
-        if driver is None:
-            return True, f"{condition} or later, which compiles it on first use"
-        if driver >= needed:
-            return True, f"the driver compiles the {target} PTX on first use"
-        return False, f"{condition}, and this one is for {driver[0]}.{driver[1]}: update the driver"
 
     def _view(self) -> list[Block]:
-        from gpuprobe._render.blocks import Fields
-
         ptx = (f"{target} (CUDA {self.min_cuda_driver[target]} or later)" for target in self.ptx)
-        return [Fields([("Cubin", listed(*self.cubin) or "none"), ("PTX", listed(*ptx) or "none")])]
+        rows = [("Cubin", listed(*self.cubin) or "none"), ("PTX", listed(*ptx) or "none")]
+        return [Fields([*rows, *(("Not read", message) for message in self._unreadable)])]
+
+
+def _combine(judged: Mapping[str, Judgement], unreadable: Sequence[str]) -> Judgement | None:
+    """Judge several libraries by the worst of them."""
+    found = [(f"{label}: {item.message}", item) for label, item in judged.items()]
+    found += [(f"not read: {message}", Judgement("warn", message)) for message in unreadable]
+    if not found:
+        return None
+    worst = min((item for _, item in found), key=lambda item: _WORST_FIRST.index(item.verdict))
+    causes = [text for text, item in found if item.verdict == worst.verdict]
+    more = f". And {len(causes) - _LIBRARIES_SHOWN:,} more" if causes[_LIBRARIES_SHOWN:] else ""
+    return worst._replace(message=". ".join(causes[:_LIBRARIES_SHOWN]) + more)
 
 
 def gpu_and_driver(
     device: object, cuda_driver: str | None
-) -> tuple[DeviceProperties, tuple[int, int] | None]:
+) -> tuple[DeviceProperties, Version | None]:
     gpu = _core.parse_device(device)
     if not isinstance(gpu, DeviceProperties):
         gpu = device_properties(gpu)
         if cuda_driver is None:
             cuda_driver = cuda_version(_core.versions()["driver"])
-    if cuda_driver is None:
-        return gpu, None
-    return gpu, parse_version(cuda_driver, "cuda_driver")
-
-
-def _versioned_targets(file: sources.Source) -> set[tuple[str, tuple[int, int]]]:
-    if file.is_binary:
-        return {(image["target"], image["version"]) for image in file.images()}
-    if header := ptx_header(file.text()):
-        return {header}
-    raise FormatError("it is not a cubin, a fatbin, PTX, an object file, a library or a program")
-
-
-def read_targets(source: sources.SourceArgument, label: str | None = None) -> Targets:
-    with sources.opened(source, label) as file:
-        found = sorted(
-            _versioned_targets(file), key=lambda t: (_core.parse_capability(t[0]) or (0, 0), t)
-        )
-    drivers: dict[str, str] = {}
-    for target, version in found:
-        if target.startswith("compute_"):
-            drivers.setdefault(target, "{}.{}".format(*_core.cuda_for_ptx(version)))
-    cubins = dict.fromkeys(target for target, _ in found if target.startswith("sm_"))
-    return Targets(cubin=tuple(cubins), ptx=tuple(drivers), min_cuda_driver=drivers)
-
-
-def binary_targets(source: sources.SourceArgument) -> Targets:
-    """Return the architectures in a cubin, a fatbin, PTX, an object file, a library or a program.
-
-    `source` is a path or bytes. Nothing is decompressed and CUDA is not started. A host binary
-    without GPU code has no targets. Raises FormatError for a damaged file or one of another kind.
-    """
-    return read_targets(source)
+    return gpu, None if cuda_driver is None else parse_version(cuda_driver, "cuda_driver")

@@ -11,6 +11,7 @@ from importlib import import_module
 from gpuprobe import __version__
 from gpuprobe._base.errors import (
     ArgumentError,
+    BuildError,
     Error,
     FormatError,
     InvalidDeviceError,
@@ -75,7 +76,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def _exit_code(error: Exception) -> int:
-    if isinstance(error, (LaunchError, WrongResultError)):
+    if isinstance(error, (BuildError, LaunchError, WrongResultError)):
         return output.ANSWER_IS_NO
     is_about_a_file = isinstance(error, OSError) and error.filename is not None
     if is_about_a_file or isinstance(error, (ArgumentError, InvalidDeviceError, FormatError)):

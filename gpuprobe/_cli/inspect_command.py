@@ -3,28 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import sys
 
+from gpuprobe import _core
 from gpuprobe._base.errors import ArgumentError
-from gpuprobe._cli import output
-from gpuprobe._cli.kernel_config_command import block_size
-from gpuprobe._launch.inspection import (
-    Gates,
-    Outcome,
-    as_table,
-    as_text,
-    failures_of,
-    notes_on,
-    survey_files,
-    survey_targets,
-)
-from gpuprobe._render.blocks import Fields, Heading, Styled
+from gpuprobe._binaries import label_files
+from gpuprobe._cli import inspect_output, output
+from gpuprobe._cli.shapes import small_sides
+from gpuprobe._launch import inspection
+from gpuprobe._launch.inspection import Gates, Question
+from gpuprobe._render.blocks import Block
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    pass
-
-_KERNEL_FLAGS = ("kernel", "block_size", "dynamic_shared_memory", "min_occupancy", "no_spills")
+_KERNEL_FLAGS = (*Question._fields[1:], *Gates._fields, "sort", "top")
 
 
 def _share(text: str) -> float:
@@ -39,7 +28,7 @@ def _share(text: str) -> float:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="a binary or a compiler log; - reads stdin")
+    add("files", nargs="+", metavar="FILE", help="a binary, a folder, a wheel or a log; - is stdin")
     add(
         "--device",
         action="extend",
@@ -48,55 +37,66 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="such as A100,sm_90,0 (default: each kernel's own architecture)",
     )
     add("--kernel", metavar="PATTERN", help="only names that contain this, or match it as a glob")
-    add("--block-size", type=block_size, metavar="N", help="256 or 16x16 (default: the best)")
-    add("--dynamic-shared-memory", metavar="SIZE", help="per block, which no file records")
+    add("--block-size", type=small_sides, metavar="N", help="256 or 16x16 (default: the best)")
+    add("--dynamic-shared-memory", metavar="SIZE", help="per block, which only Triton records")
+    add("--sort", choices=inspection.ORDERS, help="put the worst first, by this figure")
+    add("--top", type=int, metavar="N", help="show only the N worst; the checks still see all")
     add("--min-occupancy", type=_share, metavar="SHARE", help="exit 4 below this: 0.5 or 50%%")
     add("--no-spills", action="store_true", default=None, help="exit 4 if a kernel may spill")
+    add("--max-registers", type=int, metavar="N", help="exit 4 if a kernel uses more")
+    add(
+        "--baseline",
+        metavar="OLD",
+        help="a binary, a folder or saved --json; exit 4 if a kernel got worse",
+    )
     add("--targets", action="store_true", help="list architectures; exit 4 if a --device has none")
     add("--cuda-driver", metavar="VERSION", help="with --targets: the driver's CUDA, such as 12.4")
 
 
-def _list_targets(options: argparse.Namespace) -> output.Answer:
-    ok, files, view = survey_targets(options.files, options.device, options.cuda_driver)
+def _answer(
+    data: dict[str, object], view: list[Block] | str, failed: bool, unreadable: list[str]
+) -> output.Answer:
+    """Give what was read even if some file was not. The answer is then never a pass."""
+    for message in unreadable:
+        output.complain(message)
+    exit_code = output.ANSWER_IS_NO if failed else output.BAD_INPUT if unreadable else output.DONE
     return output.Answer(
-        {"ok": ok, "files": files}, view, output.DONE if ok else output.ANSWER_IS_NO
+        {"ok": exit_code == output.DONE, **data, "unreadable": unreadable}, view, exit_code
     )
 
 
-def _print_file(label: str, rows: list[list[Outcome]], devices: list[str]) -> str:
-    heading = Heading(label, ", ".join(o.gpu._label() for o in rows[0] if o.gpu and devices))
-    notes = notes_on([outcome for row in rows for outcome in row])
-    width = output.line_width(sys.stdout is not None and sys.stdout.isatty())
-    if width < sys.maxsize:
-        return output.render([heading, as_table(rows, devices, width), *notes])
-    text = f"{output.render([heading])}\n{as_text(rows, devices)}"
-    return f"{text}\n\n{output.render(notes)}" if notes else text
+def _list_targets(options: argparse.Namespace) -> output.Answer:
+    survey = inspection.survey_targets(
+        label_files(options.files), options.device, options.cuda_driver
+    )
+    files = [library.to_dict() for library in survey.libraries]
+    return _answer({"files": files}, survey.view(), bool(survey.lacking()), survey.unreadable)
 
 
 def _list_kernels(options: argparse.Namespace) -> output.Answer:
-    kernels: list[dict[str, object]] = []
-    failures: list[str] = []
-    parts: list[str] = []
-    launch = {key: getattr(options, key) for key in ("block_size", "dynamic_shared_memory")}
-    gates = Gates(options.min_occupancy, options.no_spills)
-    for label, rows in survey_files(
-        options.files, options.device, options.kernel, **launch
-    ).items():
-        outcomes = dict.fromkeys(outcome for row in rows for outcome in row)
-        failures += failures_of(label, rows, options.device, gates)
-        if options.json:
-            kernels += [{"file": label, **outcome.to_dict()} for outcome in outcomes]
-        else:
-            parts.append(_print_file(label, rows, options.device))
-    if failures:
-        parts.append(output.render([Fields((Styled("FAIL", "bad"), text) for text in failures)]))
-    data = {"ok": not failures, "kernels": kernels, "failures": failures}
-    return output.Answer(data, "\n\n".join(parts), output.ANSWER_IS_NO if failures else output.DONE)
+    question = Question(*(getattr(options, flag) for flag in Question._fields))
+    gates = Gates(*(getattr(options, flag) for flag in Gates._fields))
+    survey = inspection.survey_kernels(label_files(options.files), question)
+    for doubt in survey.doubts:
+        output.complain(f"warning: {doubt}")
+    failures, comparison = inspection.failures_of(survey, options.device, gates), None
+    if options.baseline is not None and not survey.failed_builds:
+        baseline = inspection.read_baseline(options.baseline, question)
+        comparison = inspection.compare_with(baseline, survey.outcomes())
+        failures += comparison.failures()
+    if options.json:
+        data = {**inspect_output.as_json(survey, comparison, options), "failures": failures}
+        return _answer(data, "", bool(failures), survey.unreadable)
+    text = inspect_output.as_text(survey, comparison, failures, options)
+    return _answer({}, text, bool(failures), survey.unreadable)
 
 
 def run(options: argparse.Namespace) -> output.Answer:
     if options.cuda_driver is not None and not (options.targets and options.device):
         raise ArgumentError("--cuda-driver needs --targets and --device")
+    for flag, least in (("top", 1), ("max_registers", 0)):
+        if (value := getattr(options, flag)) is not None:
+            _core.as_integer(value, f"--{flag.replace('_', '-')}", least, _core.INT_MAX)
     if not options.targets:
         return _list_kernels(options)
     for name in _KERNEL_FLAGS:

@@ -5,20 +5,16 @@ from __future__ import annotations
 import argparse
 
 from gpuprobe._cli.output import Answer, answer_with, keywords
+from gpuprobe._cli.shapes import sides, small_sides
 from gpuprobe._cli.side_file import check_destination, with_file
 from gpuprobe._launch import kernel_config
 
 
-def block_size(text: str) -> tuple[int, ...]:
-    try:
-        return tuple(int(part) for part in text.lower().replace("x", ",").split(","))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not like 256 or 16x16") from None
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("kernel", nargs="?", metavar="FILE", help="a binary or a compiler log; - reads stdin")
+    add(
+        "kernel", nargs="*", metavar="FILE", help="a binary, a folder, a wheel or a log; - is stdin"
+    )
     add("--name", help="which kernel of FILE")
     add("--device", help="an index, a UUID, a catalogue GPU (A100) or an architecture (sm_86)")
     add(
@@ -31,19 +27,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dynamic-shared-memory", metavar="SIZE", help="per block")
     add("--shared-memory-per-thread", metavar="SIZE", help="dynamic, on top of that")
     add("--barriers", type=int, metavar="N", help="named barriers per block (default: assume 1)")
-    add("--block-size", type=block_size, metavar="N", help="256 or 16x16 (default: the best)")
+    add("--block-size", type=small_sides, metavar="N", help="256 or 16x16 (default: the best)")
     add("--max-block-size", type=int, metavar="N", help="the largest block to consider")
-    add("--elements", type=int, metavar="N", help="size the grid for this many, one a thread")
+    add("--elements", type=sides, metavar="N", help="size the grid for these: 1000000 or 4096x4096")
+    add("--cluster-size", type=small_sides, metavar="N", help="blocks in a cluster: 4 or 2x2")
+    add("--carveout", type=int, metavar="PERCENT", help="the preferred share of shared memory")
     add("--svg", metavar="FILE", help="save a picture of occupancy against each input")
 
 
 def run(options: argparse.Namespace) -> Answer:
     check_destination(options.svg, "--svg", options.json)
-    kernel = options.kernel
-    if kernel == "-":
-        from gpuprobe._binaries import read_piped
+    kernel = None
+    if options.kernel:
+        from gpuprobe._binaries import label_files
 
-        kernel = read_piped()
+        kernel = label_files(options.kernel)
     config = kernel_config(kernel, **keywords(options, "kernel", "svg"))
     answer = answer_with(config)
     return (

@@ -57,6 +57,10 @@ def _write(stream: TextIO | None, text: str) -> None:
         stream.flush()
 
 
+def is_terminal() -> bool:
+    return sys.stdout is not None and sys.stdout.isatty()
+
+
 def line_width(terminal: bool) -> int:
     columns = os.environ.get("COLUMNS", "")
     if columns.isdecimal() and int(columns):
@@ -67,7 +71,7 @@ def line_width(terminal: bool) -> int:
 
 def render(view: list[Block]) -> str:
     """Return the view as this process's stdout can show it."""
-    terminal = sys.stdout is not None and sys.stdout.isatty()
+    terminal = is_terminal()
     colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_CTYPE", "LANG"))), "")
     unicode = terminal and "utf" in sys.stdout.encoding.lower() and locale not in ("C", "POSIX")

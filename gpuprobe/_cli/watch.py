@@ -33,7 +33,7 @@ def _in_place(text: str) -> str:
 
 def watch(read: Callable[[], output.Answer], seconds: float) -> NoReturn:
     check_timeout(seconds, "--watch")
-    terminal = sys.stdout is not None and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    terminal = output.is_terminal() and os.environ.get("TERM") != "dumb"
     # Scrolling the old text away keeps it in the terminal's history.
     lead = "\n" * _rows() if terminal else ""
     while True:

@@ -45,7 +45,7 @@ def _no_code(
     message = f"{title} has no code for GPU {gpu.index} ({gpu.name}, {gpu.arch}): it has {built}."
     fix = f"Install a build that lists {gpu.arch}. `gpuprobe inspect --targets` reads one's binary."
     if targets.runs_on(gpu):  # so it is the driver that stands in the way
-        message += f" Its PTX is too new for this driver (CUDA {survey.versions['cuda_driver']})."
+        message += f" Its code is too new for this driver (CUDA {survey.versions['cuda_driver']})."
         fix = f"Update the driver, or install a build that lists {gpu.arch}."
     elif gpu.compute_capability < _OLDEST_FOR_CUDA_13:
         fix = f"CUDA 13 has dropped this GPU, and so have some builds for CUDA 12. {fix}"
@@ -69,8 +69,22 @@ def _judge(survey: Survey, framework: Framework, targets: Targets | str | None) 
     if targets is None or isinstance(targets, str) or not (targets.cubin or targets.ptx):
         why = targets if isinstance(targets, str) else "no library of kernels was found"
         return [finding("framework", "skip", f"Not checked: the targets of {title}: {why}.")]
-    lacking = [gpu for gpu in survey.devices if not targets.runs_on(gpu, cuda_driver=driver)]
-    found = [_no_code(survey, framework, title, targets, gpu) for gpu in lacking]
+    verdicts = [(gpu, targets.verdict(gpu, cuda_driver=driver)) for gpu in survey.devices]
+    found = [
+        _no_code(survey, framework, title, targets, gpu)
+        for gpu, v in verdicts
+        if v.verdict == "fail"
+    ]
+    found = found or [
+        finding(
+            "framework",
+            "skip",
+            f"Could not tell whether {title} runs on GPU {gpu.index}: {v.message}.",
+            device=gpu.index,
+        )
+        for gpu, v in verdicts
+        if v.verdict == "warn"
+    ]
     archs = listed(*dict.fromkeys(gpu.arch for gpu in survey.devices))
     return found or [finding("framework", "pass", f"{title} fits the driver, and runs on {archs}.")]
 

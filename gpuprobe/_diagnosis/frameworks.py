@@ -120,9 +120,9 @@ def installed() -> list[Framework]:
     return [*_torch(), *_cupy(), *_jax()]
 
 
-def read_binary(emit: Emit, path: str) -> dict[str, object]:
+def read_binary(emit: Emit, path: str) -> object:
     """Read a library's targets in a child process, since it may be on a slow network disk."""
     try:
-        return binary_targets(path).to_dict()
+        return binary_targets(path)._libraries
     except OSError as error:
         raise FormatError(f"{path}: {error.strerror}") from None

@@ -6,7 +6,7 @@ import sys
 
 from gpuprobe._base.jobs import Job
 from gpuprobe._base.report import Finding, Report, finding, not_checked
-from gpuprobe._binaries import Targets
+from gpuprobe._binaries import DECOMPRESSORS, Targets
 from gpuprobe._diagnosis import health_rules
 from gpuprobe._diagnosis.framework_rules import framework_findings
 from gpuprobe._diagnosis.frameworks import installed, read_binary
@@ -62,7 +62,7 @@ def diagnose(found: Survey) -> Report:
 def _targets(job: Job | None) -> Targets | str | None:
     if job and job.error:
         return "its library was not read in time" if job.timed_out else str(job.error)
-    return Targets._from_dict(job.result) if job and job.result else None
+    return Targets._from_json(job.result) if job and job.finished else None
 
 
 def doctor(*, timeout: float = 60) -> Report:
@@ -72,7 +72,11 @@ def doctor(*, timeout: float = 60) -> Report:
     was found. A broken machine gives a report that is not `ok`, and no exception.
     """
     frameworks = installed()
-    jobs = {f: Job(read_binary, {"path": f.binary}) for f in frameworks if f.binary}
+    jobs = {
+        f: Job(read_binary, {"path": f.binary}, libraries=DECOMPRESSORS)
+        for f in frameworks
+        if f.binary
+    }
     found = survey(timeout, beside=list(jobs.values()))
     report = diagnose(found)
     findings = list(report.findings)

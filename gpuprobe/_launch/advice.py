@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gpuprobe import _core
+from gpuprobe._launch import cautions
 from gpuprobe._render.units import plural
 
 TYPE_CHECKING = False
@@ -24,8 +25,8 @@ def _needs(config: LaunchPlan) -> Iterator[str]:
     default = config.device.shared_memory_per_block
     if config.static_shared_memory > default:
         yield (
-            f"Static shared memory is limited to {default:,} bytes on most targets: "
-            "make the rest dynamic."
+            f"Over {default:,} bytes of static shared memory compile only for the target "
+            f"{config.device.arch}a. For any other, make the rest dynamic."
         )
     if config.needs_opt_in and config.dynamic_shared_memory:
         yield (
@@ -53,6 +54,8 @@ def _savings(config: LaunchPlan, variant: _core.Variant) -> str:
 
 def _gains(config: LaunchPlan, cliffs: _core.Cliffs) -> Iterator[str]:
     leaner, resized, both = cliffs["leaner"], cliffs["resized"], cliffs["leaner_sized"]
+    if config.spill_stores:  # fewer registers would only spill more
+        leaner, both = leaner if leaner and leaner["registers"] == config.registers else None, None
     instead = f"occupancy instead of {config.occupancy:.1%}"
     if resized:
         yield (
@@ -106,9 +109,13 @@ def advise(config: LaunchPlan) -> tuple[str, ...]:
     cliffs = _core.launch_cliffs(config.device, **config._inputs())
     gains = list(_gains(config, cliffs))
     return (
+        *cautions.spills(config),
         *_needs(config),
+        *cautions.clusters(config),
+        *cautions.carveout(config),
         *gains,
         *_loss(config, cliffs["heavier"]),
         *_waves(config),
+        *cautions.assumptions(config),
         *([_CAVEAT] if gains else []),
     )

@@ -1,64 +1,94 @@
-"""Reads the kernel objects of CuPy, Triton, Numba and cuda.core by their attributes, so that none
-of those libraries is imported."""
+"""Reads the kernel objects of other libraries by their attributes, so that none is imported."""
 
 from __future__ import annotations
 
 from gpuprobe import _core
 from gpuprobe._base.errors import ArgumentError, FormatError
-from gpuprobe._binaries import Kernel, load_kernels
+from gpuprobe._binaries import Kernel, Named, demangle, launch_fields, load_kernels
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from typing import Any
 
     Described = tuple[Kernel, dict[str, Any]]
     """A kernel, and the keywords of kernel_config that its object settles."""
 
-_ATTRIBUTES = ("num_regs", "shared_size_bytes", "max_threads_per_block", "binary_version")
+_ESSENTIAL = ("num_regs", "shared_size_bytes", "max_threads_per_block", "binary_version")
+_CLUSTER = ("required_cluster_width", "required_cluster_height", "required_cluster_depth")
+_FURTHER = ("local_size_bytes", "preferred_shared_memory_carveout", "cluster_size_must_be_set")
+_MAJORS_WITH_TENSOR_MEMORY = (10, 11)
+_BYTES_PER_SPILL = 4  # Triton counts spills in words
 
 
-def _from_attributes(name: str, values: dict[str, int]) -> Kernel:
+def _from_attributes(name: str, values: Mapping[str, Any]) -> Described:
     registers, largest = values["num_regs"], values["max_threads_per_block"]
     # The driver gives the lower of the launch bounds and what the registers allow. Only the bounds
     # may outlive an override of the registers.
     known = {arch.arch: arch for arch in _core.architectures()}
     arch = known.get(f"sm_{values['binary_version']}", known["sm_90"])
     unbounded = _core.plan_launch(arch, registers=registers).max_launchable_block_size
-    return Kernel._from_dict(
+    cluster = tuple(values.get(side) for side in _CLUSTER)
+    kernel = Kernel._from_dict(
         {
             "name": name,
             "arch": f"sm_{values['binary_version']}",
             "registers": registers,
             "static_shared_memory": values["shared_size_bytes"],
             "max_block_size": largest if largest < unbounded else None,
+            "stack": values.get("local_size_bytes"),
+            "cluster_size": cluster if all(cluster) else None,
+            "_needs_cluster": bool(values.get("cluster_size_must_be_set")),
+            # The driver does not say. Only data centre Blackwell has tensor memory.
+            "_uses_tensor_memory": arch.major in _MAJORS_WITH_TENSOR_MEMORY,
         }
     )
+    return kernel, {"carveout": values.get("preferred_shared_memory_carveout")}
 
 
 def _from_cubin(cubin: bytes, entry: str) -> Kernel:
     """Read a kernel from its cubin, which also has the barriers that the driver's attributes lack."""
-    for kernel in load_kernels(cubin, f"the cubin of {entry}"):
+    for kernel in load_kernels([Named(f"the cubin of {entry}", cubin)]):
         if kernel.mangled_name == entry:
-            found: Kernel = kernel
+            found: Kernel = kernel._replace(file=None)
             return found
     raise FormatError(f"the cubin of {entry} has no kernel of that name")
 
 
+def _cupy(kernel: Any, attributes: Mapping[str, int]) -> Described:
+    """Describe a CuPy kernel. Its own attributes leave out the clusters, so the driver is asked too."""
+    handle = getattr(getattr(kernel, "kernel", None), "ptr", None)
+    values = {**attributes, **(_core.read_function(handle, -1) if handle else {})}
+    return _from_attributes(getattr(kernel, "name", "kernel"), values)
+
+
 def _cuda_core(attributes: Any) -> Described:
-    values = {name: getattr(attributes, name) for name in _ATTRIBUTES}
+    values = {name: getattr(attributes, name, None) for name in (*_ESSENTIAL, *_CLUSTER, *_FURTHER)}
     # Before version 1.0 they are methods.
     values = {name: value() if callable(value) else value for name, value in values.items()}
-    return _from_attributes("kernel", values), {}
+    return _from_attributes("kernel", values)
+
+
+def _driver_handle(handle: Any) -> Described:
+    """Describe a CUfunction or a CUkernel of cuda.bindings. A CUkernel serves every device."""
+    is_kernel = type(handle).__name__ == "CUkernel"
+    values = _core.read_function(int(handle), (_core.context_device() or 0) if is_kernel else -1)
+    name = values["name"] or "kernel"
+    return _from_attributes(demangle([name]).get(name, name), values)
 
 
 def _triton(compiled: Any) -> Described:
     if "cubin" not in compiled.asm:
         raise ArgumentError("this Triton kernel was not compiled for an NVIDIA GPU")
-    metadata = compiled.metadata
-    threads = metadata.num_warps * _core.WARP_SIZE
-    kernel = _from_cubin(compiled.asm["cubin"], metadata.name)
-    fixed = kernel._replace(max_block_size=threads, required_block_size=threads)
-    return fixed, {"dynamic_shared_memory": metadata.shared}
+    metadata = compiled.metadata  # a dict before Triton 3, and a named tuple since
+    if not isinstance(metadata, dict):
+        metadata = metadata._asdict() if hasattr(metadata, "_asdict") else vars(metadata)
+    kernel = _from_cubin(compiled.asm["cubin"], metadata["name"])
+    spills = getattr(compiled, "n_spills", None)  # known once the kernel has been loaded
+    return kernel._replace(
+        **launch_fields(metadata, kernel._values()),
+        spill_stores=None if spills is None else spills * _BYTES_PER_SPILL,
+    ), {}
 
 
 def _numba_overload(overload: Any) -> Described:
@@ -66,7 +96,9 @@ def _numba_overload(overload: Any) -> Described:
     kernel = _from_cubin(getattr(cubin, "code", cubin), overload.entry_name)
     # One that was loaded from Numba's cache has no Python function.
     function = getattr(overload, "py_func", None)
-    return kernel._replace(name=getattr(function, "__name__", kernel.name)), {}
+    return kernel._replace(name=getattr(function, "__name__", kernel.name)), {
+        "carveout": getattr(overload, "shared_memory_carveout", None)
+    }
 
 
 def _numba(dispatcher: Any) -> Described:
@@ -94,10 +126,13 @@ def describe(kernel: Any) -> Described:
         return _numba_overload(kernel)
     if hasattr(kernel, "dispatcher") and hasattr(kernel, "blockdim"):  # Numba's kernel[grid, block]
         launch = {"block_size": tuple(kernel.blockdim), "dynamic_shared_memory": kernel.sharedmem}
-        return _numba(kernel.dispatcher)[0], launch
+        described, settled = _numba(kernel.dispatcher)
+        return described, settled | launch
+    if type(kernel).__name__ in ("CUfunction", "CUkernel"):
+        return _driver_handle(kernel)
     attributes = getattr(kernel, "attributes", None)  # CuPy compiles the kernel here
-    if isinstance(attributes, dict) and attributes.keys() >= set(_ATTRIBUTES):
-        return _from_attributes(getattr(kernel, "name", "kernel"), attributes), {}
+    if isinstance(attributes, dict) and attributes.keys() >= set(_ESSENTIAL):
+        return _cupy(kernel, attributes)
     if hasattr(attributes, "num_regs"):
         return _cuda_core(attributes)
     if hasattr(kernel, "warmup"):
@@ -107,5 +142,5 @@ def describe(kernel: Any) -> Described:
     hint = ". To give a register count, write registers=" if isinstance(kernel, int) else ""
     raise TypeError(
         "kernel must be a CuPy RawKernel, a compiled Triton kernel, a Numba or cuda.core kernel, "
-        f"a gpuprobe.Kernel, a path or bytes, not {type(kernel).__name__}{hint}"
+        f"a CUfunction, a gpuprobe.Kernel, a path or bytes, not {type(kernel).__name__}{hint}"
     )

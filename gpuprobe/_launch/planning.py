@@ -23,13 +23,18 @@ def kernel_config(
     barriers: int | None = None,
     block_size: int | Sequence[int] | None = None,
     max_block_size: int | None = None,
-    elements: int | None = None,
+    elements: int | Sequence[int] | None = None,
     name: str | None = None,
+    cluster_size: int | Sequence[int] | None = None,
+    carveout: int | None = None,
 ) -> KernelConfig:
     """Return the block size, shared memory, grid and occupancy of a launch.
 
-    `kernel` is a CuPy, Triton, Numba or cuda.core kernel, a Kernel, or a binary or a compiler log,
-    of which `name` picks one kernel. The keywords override what it says.
+    `kernel` is a CuPy, Triton, Numba or cuda.core kernel, a CUfunction, a Kernel, or anything that
+    read_kernels() reads, of which `name` picks one kernel. The keywords override what it says.
+
+    `block_size`, `elements` and `cluster_size` may be tuples, with x first. `carveout` is CUDA's
+    preferred percentage of shared memory.
 
     With no `block_size` it picks the one with the most resident threads, as CUDA does. With no
     register count it assumes 32. `device` may be a catalogue GPU or an architecture, which need no
@@ -57,5 +62,7 @@ def kernel_config(
         block_size=block_size,
         max_block_size=max_block_size,
         elements=elements,
+        cluster_size=cluster_size,
+        carveout=carveout,
     )
     return config

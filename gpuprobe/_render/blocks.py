@@ -47,16 +47,22 @@ class Fields:
 class Table:
     """Rows under a header. `numeric` holds the positions of the columns that align right.
 
-    A terminal breaks a title at a newline, which keeps its column narrow.
+    A terminal breaks a title at a newline, which keeps its column narrow. With `ends_in_name`, a
+    narrow one puts each row's last cell on a line above the rest.
     """
 
     def __init__(
-        self, header: Iterable[str], rows: Iterable[Iterable[Cell]], numeric: Iterable[int] = ()
+        self,
+        header: Iterable[str],
+        rows: Iterable[Iterable[Cell]],
+        numeric: Iterable[int] = (),
+        *,
+        ends_in_name: bool = False,
     ) -> None:
         self.title_lines = [title.split("\n") for title in header]
         self.header = [" ".join(lines) for lines in self.title_lines]
         self.rows = [list(row) for row in rows]
-        self.numeric = set(numeric)
+        self.numeric, self.ends_in_name = set(numeric), ends_in_name
 
 
 class Note:

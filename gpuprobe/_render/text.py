@@ -120,13 +120,24 @@ class _Printer:
         rows: list[list[Cell]] = [*_header_rows(table), *table.rows]
         widths = [max(map(len, map(self.bare, column))) for column in zip(*rows, strict=True)]
         if sum(widths) + len(_GAP) * len(widths) > self.width:
-            return self.records(table)
+            return self.under_names(table) if table.ends_in_name else self.records(table)
         return [
             "".join(
                 _GAP + self.padded(cell, widths[column], column in table.numeric)
                 for column, cell in enumerate(row)
             )
             for row in rows
+        ]
+
+    def under_names(self, table: Table) -> list[str]:
+        figures = Table(table.header[:-1], (row[:-1] for row in table.rows), table.numeric)
+        lines = self.table(figures)
+        if len(lines) != 1 + len(table.rows):  # even the figures alone are too wide
+            return self.records(table)
+        pairs = zip(table.rows, lines[1:], strict=True)
+        return [
+            lines[0],
+            *(text for row, line in pairs for text in (*self.wrapped(row[-1], self.width), line)),
         ]
 
     def records(self, table: Table) -> list[str]:

@@ -27,6 +27,10 @@ def number(value: int | None, unit: str = "") -> str | None:
     return None if value is None else f"{value:,} {unit}".rstrip()
 
 
+def shape(sides: tuple[int, ...] | None) -> str | None:
+    return None if sides is None else " x ".join(f"{side:,}" for side in sides)
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

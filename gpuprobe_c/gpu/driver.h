@@ -5,6 +5,7 @@
 #include "gpu/error.h"
 #include "model/device.h"
 
+#include <cuda.h> /* for its types alone */
 #include <stddef.h>
 
 typedef struct CUctx_st *gp_cu_context;
@@ -25,6 +26,18 @@ typedef struct CUctx_st *gp_cu_context;
     X(cuCtxGetDevice, (int *device))                                                               \
     X(cuMemGetInfo_v2, (size_t *free, size_t *total))                                              \
     X(cuCtxSynchronize, (void))                                                                    \
+    X(cuDeviceGetAttribute, (int *value, CUdevice_attribute attribute, int device))                \
+    X(cuModuleLoadData, (CUmodule * module, const void *image))                                    \
+    X(cuModuleUnload, (CUmodule module))                                                           \
+    X(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name))             \
+    X(cuFuncGetAttribute, (int *value, CUfunction_attribute attribute, CUfunction function))       \
+    X(cuFuncSetAttribute, (CUfunction function, CUfunction_attribute attribute, int value))        \
+    X(cuFuncGetName, (const char **name, CUfunction function))                                     \
+    X(cuKernelGetAttribute,                                                                        \
+      (int *value, CUfunction_attribute attribute, CUkernel kernel, int device))                   \
+    X(cuKernelGetName, (const char **name, CUkernel kernel))                                       \
+    X(cuOccupancyMaxActiveClusters,                                                                \
+      (int *count, CUfunction function, const CUlaunchConfig *launch))                             \
     X(cuThreadExchangeStreamCaptureMode, (int *mode))
 
 typedef struct {

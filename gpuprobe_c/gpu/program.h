@@ -5,7 +5,7 @@
 
 #include <cuda_runtime_api.h>
 
-extern const char gp_ptx_bench[], gp_ptx_life[], gp_ptx_pattern[];
+extern const char gp_ptx_bench[], gp_ptx_empty[], gp_ptx_life[], gp_ptx_pattern[];
 
 typedef struct {
     cudaLibrary_t library;

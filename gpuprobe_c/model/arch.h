@@ -16,6 +16,7 @@ typedef struct {
     int shared_per_sm, shared_per_block_optin, reserved_shared; /* bytes */
     int shared_unit;     /* bytes; GP_UNKNOWN where the allocation rules are unpublished */
     int sub_partitions;  /* each has its own share of the register file */
+    int least_carveout;  /* bytes; GP_UNKNOWN where shared memory has a fixed size */
     int barriers_per_sm; /* 0 where barriers never limit occupancy */
 } gp_arch;
 

@@ -29,7 +29,8 @@ static gp_variant find_leaner(const gp_launch_request *request, const gp_launch 
     gp_usage usage = request->usage;
     int wanted = launch->blocks_per_sm + 1;
     if (launch->limits[GP_BY_SHARED_MEMORY] < wanted) {
-        int64_t budget = gp_shared_budget(sm, wanted);
+        int64_t budget =
+            gp_shared_budget(sm, gp_shared_capacity(sm, &usage, launch->block_size), wanted);
         usage = with_shared(usage, budget > 0 ? budget : 0);
     }
     int limits[GP_LIMIT_COUNT];

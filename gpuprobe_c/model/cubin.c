@@ -17,7 +17,14 @@ enum {
     FRAME_SIZE = 0x11,
     STACK_SIZE = 0x12,
     REGISTER_COUNT = 0x2f,
+    TOOLKIT_VERSION = 0x37, /* 129 for CUDA 12.9 */
+    CLUSTER_SHAPE = 0x3d,
+    NEEDS_CLUSTER = 0x3e,
+    MAX_CLUSTER_BLOCKS = 0x3f,
     BARRIER_COUNT = 0x4c,
+    TENSOR_MEMORY_OF_BLOCK = 0x51,
+    TENSOR_MEMORY_OF_PAIR = 0x52,
+    GRID_COUNTS_CLUSTERS = 0x5b,
     COMPAT_ARCH_SPECIFIC = 9,
 };
 
@@ -155,6 +162,7 @@ static gp_problem list_kernels(reader *from) {
             from->by_symbol[i] = from->by_name[cubin->count++] = kernel;
             kernel->name = gp_skip(from->strings, gp_number_at(symbol, 0, 4));
             kernel->registers = kernel->max_block_size = kernel->required_block_size = GP_UNKNOWN;
+            kernel->max_cluster_blocks = GP_UNKNOWN;
             problem = terminate(from, &kernel->name);
         }
     }
@@ -191,12 +199,36 @@ static int64_t threads_in(gp_bytes dimensions) {
 }
 
 static void note_attribute(gp_cubin_kernel *kernel, const record *found) {
-    if (found->attribute == MAX_THREADS) {
+    switch (found->attribute) {
+    case MAX_THREADS:
         kernel->max_block_size = threads_in(found->payload);
-    } else if (found->attribute == REQUIRED_THREADS) {
+        break;
+    case REQUIRED_THREADS:
         kernel->required_block_size = threads_in(found->payload);
-    } else if (found->attribute == BARRIER_COUNT) {
+        break;
+    case BARRIER_COUNT:
         kernel->barriers = found->value;
+        break;
+    case CLUSTER_SHAPE:
+        for (uint64_t axis = 0; axis < 3; axis++) {
+            kernel->cluster[axis] = (int64_t)gp_number_at(found->payload, 4 * axis, 4);
+        }
+        break;
+    case MAX_CLUSTER_BLOCKS:
+        kernel->max_cluster_blocks = (int64_t)gp_number_at(found->payload, 0, 4);
+        break;
+    case NEEDS_CLUSTER:
+        kernel->needs_cluster = true;
+        break;
+    case GRID_COUNTS_CLUSTERS:
+        kernel->grid_counts_clusters = true;
+        break;
+    case TENSOR_MEMORY_OF_BLOCK:
+    case TENSOR_MEMORY_OF_PAIR:
+        kernel->uses_tensor_memory = true;
+        break;
+    default:
+        break;
     }
 }
 
@@ -207,7 +239,9 @@ static gp_problem read_records(reader *from, const gp_section *section, gp_cubin
     gp_problem problem = gp_section_contents(&from->elf, section, &rest);
     problem = problem ? problem : spend(from, rest.size);
     while (!problem && rest.size && !(problem = next_record(&rest, &found))) {
-        if (kernel) {
+        if (found.attribute == TOOLKIT_VERSION) {
+            from->cubin->toolkit_major = (int)(gp_number_at(found.payload, 0, 4) / 10 % 100);
+        } else if (kernel) {
             note_attribute(kernel, &found);
         } else {
             note_figure(from, &found);
@@ -260,6 +294,10 @@ static gp_problem read_section(reader *from, const gp_section *section) {
     return gp_section_is(section, ".nv.info") ? read_records(from, section, NULL) : NULL;
 }
 
+static bool is_side(int64_t blocks) {
+    return blocks >= 1 && blocks <= INT32_MAX;
+}
+
 static gp_problem finish_kernel(gp_cubin_kernel *kernel) {
     if (kernel->registers == GP_UNKNOWN) {
         return "corrupt: a kernel has no register count";
@@ -267,6 +305,11 @@ static gp_problem finish_kernel(gp_cubin_kernel *kernel) {
     if (kernel->registers > GP_MAX_REGISTERS || kernel->barriers > GP_MAX_BARRIERS ||
         kernel->max_block_size == 0 || kernel->required_block_size == 0) {
         return "corrupt: a kernel has an impossible count of registers, barriers or threads";
+    }
+    const int64_t *cluster = kernel->cluster;
+    if ((cluster[0] || cluster[1] || cluster[2]) &&
+        !(is_side(cluster[0]) && is_side(cluster[1]) && is_side(cluster[2]))) {
+        return "corrupt: a kernel has an impossible cluster";
     }
     if (kernel->stack == UINT32_MAX) { /* recursion */
         kernel->stack = GP_UNKNOWN;

@@ -42,6 +42,7 @@
     X(COMPAT_NOT_SUPPORTED_ON_DEVICE, 804, false) \
     X(MPS_CLIENT_TERMINATED,        810,  true) \
     X(EXTERNAL_DEVICE,              911,  true) \
+    X(INVALID_CLUSTER_SIZE,         912,  false) \
     X(UNKNOWN,                      999,  false)
 // clang-format on
 

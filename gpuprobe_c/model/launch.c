@@ -4,8 +4,15 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-__attribute__((format(printf, 2, 3))) static bool refuse(gp_launch *launch, const char *format,
-                                                         ...) {
+enum { FIRST_MAJOR_WITH_LARGE_STATIC = 9 };
+enum {
+    DEFAULT_STACK = 1024, /* what a new context has set aside for each thread */
+    MAX_STACK = 512 << 10,
+    STACK_UNIT = 16,
+    STACKS_UNIT = 2 << 20, /* all stacks together take whole pages */
+};
+
+bool gp_refuse(gp_launch *launch, const char *format, ...) {
     va_list values;
     va_start(values, format);
     (void)vsnprintf(launch->refusal, sizeof launch->refusal, format, values);
@@ -15,7 +22,7 @@ __attribute__((format(printf, 2, 3))) static bool refuse(gp_launch *launch, cons
 
 static bool refuse_shared(const gp_launch_request *request, int size, gp_launch *launch) {
     const gp_usage *usage = &request->usage;
-    int64_t budget = gp_shared_budget(&request->gpu.sm, 1);
+    int64_t budget = gp_most_shared(&request->gpu.sm);
     int64_t needed = usage->static_shared + gp_dynamic_shared(usage, size);
     const char *argument = "dynamic_shared_memory";
     int64_t nearest = budget - usage->static_shared - usage->shared_per_thread * size;
@@ -23,16 +30,20 @@ static bool refuse_shared(const gp_launch_request *request, int size, gp_launch 
         argument = "block_size";
         nearest = launch->max_launchable_block_size;
     } else if (usage->static_shared > budget) {
-        argument = "static_shared_memory";
-        nearest = budget;
+        return gp_refuse(launch,
+                         "a block declares %" PRId64
+                         " bytes: use a static_shared_memory of at most %" PRId64
+                         ". Over %d bytes, make it dynamic or build for sm_%d%da",
+                         usage->static_shared, budget, request->gpu.sm.shared_per_block,
+                         request->gpu.sm.rules->major, request->gpu.sm.rules->minor);
     } else if (nearest < 0) {
         argument = "shared_memory_per_thread";
         nearest = (budget - usage->static_shared) / size;
     }
-    return refuse(launch,
-                  "a block needs %" PRId64 " bytes of shared memory and the limit is %" PRId64
-                  ": use a %s of at most %" PRId64,
-                  needed, budget, argument, nearest);
+    return gp_refuse(launch,
+                     "a block needs %" PRId64 " bytes of shared memory and the limit is %" PRId64
+                     ": use a %s of at most %" PRId64,
+                     needed, budget, argument, nearest);
 }
 
 static bool refuse_registers(const gp_launch_request *request, int size, gp_launch *launch) {
@@ -40,82 +51,125 @@ static bool refuse_registers(const gp_launch_request *request, int size, gp_laun
     while (fewer > 0 && gp_largest_block_for_registers(&request->gpu.sm, fewer) < size) {
         fewer--;
     }
-    return refuse(launch,
-                  "%d threads with %d registers each do not fit in the %d registers of a block: "
-                  "use a block_size of at most %d, or at most %d registers",
-                  size, request->usage.registers, request->gpu.sm.registers_per_block,
-                  launch->max_launchable_block_size, fewer);
+    return gp_refuse(launch,
+                     "%d threads with %d registers each do not fit in the %d registers of a block: "
+                     "use a block_size of at most %d, or at most %d registers",
+                     size, request->usage.registers, request->gpu.sm.registers_per_block,
+                     launch->max_launchable_block_size, fewer);
 }
 
 /* Sets the block size to the one that the user asked for, if it can be launched. */
 static bool accept_block(const gp_launch_request *request, gp_launch *launch) {
-    const int *dim = request->block_dim;
+    const int64_t *dim = request->block.sides;
     int largest = launch->max_launchable_block_size;
-    double threads = (double)dim[0] * dim[1] * dim[2]; /* the product may pass 64 bits */
+    double threads =
+        (double)dim[0] * (double)dim[1] * (double)dim[2]; /* the product may pass 64 bits */
     if (threads > request->gpu.sm.threads_per_block) {
-        return refuse(launch,
-                      "a block of %.0f threads is over the limit of %d threads per block: "
-                      "use a block_size of at most %d",
-                      threads, request->gpu.sm.threads_per_block, largest);
+        return gp_refuse(launch,
+                         "a block of %.0f threads is over the limit of %d threads per block: "
+                         "use a block_size of at most %d",
+                         threads, request->gpu.sm.threads_per_block, largest);
     }
     for (int axis = 0; axis < 3; axis++) {
         if (dim[axis] > request->gpu.max_block_dim[axis]) {
-            return refuse(launch, "block_size is %d along %c, where the limit is %d", dim[axis],
-                          'x' + axis, request->gpu.max_block_dim[axis]);
+            return gp_refuse(launch, "block_size is %d along %c, where the limit is %d",
+                             (int)dim[axis], 'x' + axis, request->gpu.max_block_dim[axis]);
         }
     }
+    launch->block = request->block;
     int size = launch->block_size = (int)threads;
     if (size > gp_largest_block_for_registers(&request->gpu.sm, request->usage.registers)) {
         return refuse_registers(request, size, launch);
     }
     if (size > request->max_block_size) {
-        return refuse(launch,
-                      "a block of %d threads is over max_block_size or the kernel's launch bounds "
-                      "(%d): use a block_size of at most %d",
-                      size, request->max_block_size, largest);
+        return gp_refuse(
+            launch,
+            "a block of %d threads is over max_block_size or the kernel's launch bounds "
+            "(%d): use a block_size of at most %d",
+            size, request->max_block_size, largest);
     }
     return size <= largest || refuse_shared(request, size, launch);
 }
 
-static bool size_grid(const gp_launch_request *request, gp_launch *launch) {
-    launch->min_grid_size = request->gpu.sm_count == GP_UNKNOWN
-                                ? GP_UNKNOWN
-                                : request->gpu.sm_count * launch->blocks_per_sm;
-    launch->grid_size = GP_UNKNOWN;
-    if (request->elements == GP_UNKNOWN) {
+/* Only the architecture-specific targets, from sm_90a on, allow more static shared memory. */
+static bool accept_static_shared(const gp_launch_request *request, gp_launch *launch) {
+    const gp_sm *sm = &request->gpu.sm;
+    return request->usage.static_shared <= sm->shared_per_block ||
+           sm->rules->major >= FIRST_MAJOR_WITH_LARGE_STATIC ||
+           gp_refuse(launch,
+                     "static_shared_memory ends at %d bytes there, and a block declares %" PRId64
+                     ": make it dynamic, of which a block can have %" PRId64 " bytes",
+                     sm->shared_per_block, request->usage.static_shared, gp_most_shared(sm));
+}
+
+static int64_t rounded_up(int64_t bytes, int64_t unit) {
+    return (bytes + unit - 1) / unit * unit;
+}
+
+/* A launch makes the driver set a stack aside for every thread that the GPU can hold. */
+static bool size_stacks(const gp_launch_request *request, gp_launch *launch) {
+    const gp_launch_limits *gpu = &request->gpu;
+    launch->local_memory = GP_UNKNOWN;
+    if (request->stack > MAX_STACK) {
+        return gp_refuse(launch,
+                         "a stack of %" PRId64 " bytes is over the limit of %d for a thread",
+                         request->stack, MAX_STACK);
+    }
+    if (request->stack == GP_UNKNOWN || gpu->sm_count == GP_UNKNOWN) {
         return true;
     }
-    launch->grid_size =
-        request->elements / launch->block_size + (request->elements % launch->block_size != 0);
-    return launch->grid_size <= request->gpu.max_grid_size ||
-           refuse(launch,
-                  "%" PRId64 " elements need %" PRId64 " blocks and the grid limit is %d: "
-                  "cover at most %" PRId64 " elements a launch, or use a grid-stride loop",
-                  request->elements, launch->grid_size, request->gpu.max_grid_size,
-                  (int64_t)request->gpu.max_grid_size * launch->block_size);
+    int64_t growth = request->stack > DEFAULT_STACK ? request->stack - DEFAULT_STACK : 0;
+    growth = rounded_up(growth, STACK_UNIT);
+    double bytes = (double)growth * gpu->sm.threads * (double)gpu->sm_count;
+    if (bytes > (gpu->total_memory == GP_UNKNOWN ? 0x1p62 : (double)gpu->total_memory)) {
+        return gp_refuse(launch,
+                         "a stack of %" PRId64
+                         " bytes for every thread that the GPU can hold takes "
+                         "%.1f GiB, which is more memory than it has",
+                         request->stack, bytes / (1 << 30));
+    }
+    launch->local_memory = rounded_up((int64_t)bytes, STACKS_UNIT);
+    return true;
+}
+
+/* Picks CUDA's block size. With rows of elements, a block is one row and no wider than they are. */
+static void choose_block(const gp_launch_request *request, gp_launch *launch) {
+    int bound = request->max_block_size;
+    int64_t width = request->elements.sides[0];
+    if (request->elements.count > 1 && width > 0 && width < bound) {
+        int64_t whole_warps = (width + GP_WARP_SIZE - 1) / GP_WARP_SIZE * GP_WARP_SIZE;
+        bound = whole_warps < bound ? (int)whole_warps : bound;
+    }
+    launch->block_size = gp_best_block(&request->gpu.sm, &request->usage, bound);
+    launch->block = (gp_shape){1, {launch->block_size, 1, 1}};
 }
 
 bool gp_plan_launch(const gp_launch_request *request, gp_launch *launch) {
     const gp_sm *sm = &request->gpu.sm;
     const gp_usage *usage = &request->usage;
+    if (!accept_static_shared(request, launch)) {
+        return false;
+    }
     launch->max_launchable_block_size = gp_largest_block(sm, usage, request->max_block_size);
     if (launch->max_launchable_block_size == 0) {
         return refuse_shared(request, 1, launch);
     }
-    if (request->block_dim[0] == 0) {
-        launch->block_size = gp_best_block(sm, usage, request->max_block_size);
+    if (request->block.count == 0) {
+        choose_block(request, launch);
     } else if (!accept_block(request, launch)) {
         return false;
     }
 
     int blocks = gp_blocks_per_sm(sm, usage, launch->block_size, launch->limits);
     if (blocks == 0) { /* only with limits that no real device reports */
-        return refuse(launch, "the device's limits leave no room for one block");
+        return gp_refuse(launch, "the device's limits leave no room for one block");
     }
     launch->blocks_per_sm = blocks;
     launch->occupancy = gp_occupancy(sm, launch->block_size, blocks);
     launch->dynamic_shared = gp_dynamic_shared(usage, launch->block_size);
-    launch->max_dynamic_shared = gp_shared_budget(sm, blocks) - usage->static_shared;
+    launch->max_dynamic_shared =
+        gp_shared_budget(sm, gp_shared_capacity(sm, usage, launch->block_size), blocks) -
+        usage->static_shared;
     launch->needs_opt_in = usage->static_shared + launch->dynamic_shared > sm->shared_per_block;
-    return size_grid(request, launch);
+    return size_stacks(request, launch);
 }

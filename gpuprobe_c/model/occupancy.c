@@ -38,9 +38,39 @@ int64_t gp_dynamic_shared(const gp_usage *usage, int block_size) {
     return usage->dynamic_shared + usage->shared_per_thread * block_size;
 }
 
-int64_t gp_shared_budget(const gp_sm *sm, int blocks) {
-    int share = min(sm->shared / blocks, sm->shared_per_block_optin + sm->reserved_shared);
+int64_t gp_shared_budget(const gp_sm *sm, int capacity, int blocks) {
+    int share = min(blocks == 1 ? sm->shared : capacity / blocks,
+                    sm->shared_per_block_optin + sm->reserved_shared);
     return share - share % sm->rules->shared_unit - sm->reserved_shared;
+}
+
+int64_t gp_most_shared(const gp_sm *sm) {
+    return gp_shared_budget(sm, sm->shared, 1);
+}
+
+/* What one block takes of the SM's shared memory, or GP_UNLIMITED if no SM has that much. */
+static int allocated_shared(const gp_sm *sm, const gp_usage *usage, int block_size) {
+    int64_t bytes = usage->static_shared + gp_dynamic_shared(usage, block_size);
+    int unit = sm->rules->shared_unit;
+    return bytes > gp_most_shared(sm) ? GP_UNLIMITED
+                                      : ((int)bytes + sm->reserved_shared + unit - 1) / unit * unit;
+}
+
+int gp_shared_capacity(const gp_sm *sm, const gp_usage *usage, int block_size) {
+    /* From the CUDA Programming Guide. Each architecture has those below its largest size. */
+    static const int steps_in_kib[] = {0, 8, 16, 32, 64, 100, 132, 164, 196};
+    if (usage->carveout == GP_UNKNOWN || sm->rules->least_carveout == GP_UNKNOWN) {
+        return sm->shared;
+    }
+    int preferred = usage->carveout * sm->shared / 100;
+    int one_block = allocated_shared(sm, usage, block_size);
+    for (size_t i = 0; i < sizeof steps_in_kib / sizeof *steps_in_kib; i++) {
+        int step = steps_in_kib[i] * 1024;
+        if (step >= sm->rules->least_carveout && step >= preferred && step >= one_block) {
+            return min(step, sm->shared);
+        }
+    }
+    return sm->shared;
 }
 
 static int limit_by_registers(const gp_sm *sm, int registers, int block_size) {
@@ -53,13 +83,9 @@ static int limit_by_registers(const gp_sm *sm, int registers, int block_size) {
     return resident_warps(sm, registers) / warps_in(block_size);
 }
 
-static int limit_by_shared(const gp_sm *sm, int64_t bytes) {
-    if (bytes > gp_shared_budget(sm, 1)) {
-        return 0;
-    }
-    int unit = sm->rules->shared_unit;
-    int allocated = ((int)bytes + sm->reserved_shared + unit - 1) / unit * unit;
-    return allocated ? sm->shared / allocated : GP_UNLIMITED;
+static int limit_by_shared(const gp_sm *sm, const gp_usage *usage, int block_size) {
+    int allocated = allocated_shared(sm, usage, block_size);
+    return allocated ? gp_shared_capacity(sm, usage, block_size) / allocated : GP_UNLIMITED;
 }
 
 int gp_blocks_per_sm(const gp_sm *sm, const gp_usage *usage, int block_size,
@@ -69,8 +95,7 @@ int gp_blocks_per_sm(const gp_sm *sm, const gp_usage *usage, int block_size,
         block_size > sm->threads_per_block ? 0 : sm->threads / GP_WARP_SIZE / warps_in(block_size);
     limits[GP_BY_BLOCKS] = sm->blocks;
     limits[GP_BY_REGISTERS] = limit_by_registers(sm, usage->registers, block_size);
-    limits[GP_BY_SHARED_MEMORY] =
-        limit_by_shared(sm, usage->static_shared + gp_dynamic_shared(usage, block_size));
+    limits[GP_BY_SHARED_MEMORY] = limit_by_shared(sm, usage, block_size);
     limits[GP_BY_BARRIERS] = pool && usage->barriers ? pool / usage->barriers : GP_UNLIMITED;
 
     int blocks = GP_UNLIMITED;
@@ -81,7 +106,7 @@ int gp_blocks_per_sm(const gp_sm *sm, const gp_usage *usage, int block_size,
 }
 
 int gp_largest_block(const gp_sm *sm, const gp_usage *usage, int bound) {
-    int64_t spare = gp_shared_budget(sm, 1) - usage->static_shared - usage->dynamic_shared;
+    int64_t spare = gp_most_shared(sm) - usage->static_shared - usage->dynamic_shared;
     if (spare < 0) {
         return 0;
     }

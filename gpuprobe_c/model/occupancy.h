@@ -20,6 +20,7 @@ typedef struct {
 /* What a kernel uses. Shared memory is in bytes, each figure at most INT32_MAX. */
 typedef struct {
     int registers, barriers;
+    int carveout; /* the preferred percentage of the SM's shared memory, or GP_UNKNOWN for all */
     int64_t static_shared, dynamic_shared, shared_per_thread;
 } gp_usage;
 
@@ -42,8 +43,15 @@ double gp_occupancy(const gp_sm *sm, int block_size, int blocks);
 /* The dynamic shared memory of one block. */
 int64_t gp_dynamic_shared(const gp_usage *usage, int block_size);
 
-/* The most static plus dynamic shared memory a block may have if `blocks` are to fit. */
-int64_t gp_shared_budget(const gp_sm *sm, int blocks);
+/* The shared memory that the SM sets up for such blocks. The L1 cache gets the rest. */
+int gp_shared_capacity(const gp_sm *sm, const gp_usage *usage, int block_size);
+
+/* The most static plus dynamic shared memory a block may have if `blocks` are to fit in `capacity`.
+ * The SM always makes room for one block, so for one the capacity does not count. */
+int64_t gp_shared_budget(const gp_sm *sm, int capacity, int blocks);
+
+/* The most static plus dynamic shared memory of any block. */
+int64_t gp_most_shared(const gp_sm *sm);
 
 /* The largest block that the register file can hold. */
 int gp_largest_block_for_registers(const gp_sm *sm, int registers);

@@ -40,11 +40,25 @@ bool gp_target_fits(gp_target target, bool is_ptx, int gpu_sm) {
     return target.sm <= gpu_sm && (crosses_families || target.sm / 10 == gpu_sm / 10);
 }
 
+static bool is_tegra(int sm) {
+    static const int tegras[] = {53, 62, 72, 87, 88, THOR_IN_CUDA_12, 110};
+    for (size_t i = 0; i < sizeof tegras / sizeof *tegras; i++) {
+        if (tegras[i] == sm) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool gp_cubin_is_promised(gp_target target, int gpu_sm) {
+    return target.sm == gpu_sm || !(is_tegra(target.sm) || is_tegra(gpu_sm));
+}
+
 int gp_target_rank(gp_target target) {
     return 3 * target.sm + (target.suffix == 'a' ? 2 : target.suffix == 'f');
 }
 
-gp_version gp_cuda_for_ptx(gp_version ptx) {
+static gp_version cuda_for_ptx(gp_version ptx) {
     /* From the release history in NVIDIA's PTX manual. */
     // clang-format off
     static const struct {
@@ -66,4 +80,13 @@ gp_version gp_cuda_for_ptx(gp_version ptx) {
     }
     /* Otherwise the numbers run in step: PTX 6.2 came with CUDA 9.2, and PTX 7.0 with CUDA 11.0. */
     return (gp_version){ptx.major + (ptx.major >= 7 ? 4 : 3), ptx.minor};
+}
+
+gp_version gp_oldest_driver(gp_version ptx, int toolkit_major, bool is_zstd) {
+    static const gp_version first_with_zstd = {12, 4};
+    /* A cubin runs on every driver of its toolkit's major version. */
+    gp_version own = ptx.major ? cuda_for_ptx(ptx) : (gp_version){toolkit_major, 0};
+    bool is_older = own.major < first_with_zstd.major ||
+                    (own.major == first_with_zstd.major && own.minor < first_with_zstd.minor);
+    return is_zstd && is_older ? first_with_zstd : own;
 }

@@ -18,8 +18,13 @@ bool gp_parse_target(const char *text, gp_target *target);
 /* Whether a GPU with the compute capability `gpu_sm` can run a cubin or PTX for `target`. */
 bool gp_target_fits(gp_target target, bool is_ptx, int gpu_sm);
 
+/* Whether NVIDIA promises that a cubin that fits really runs. Between a Tegra and any other GPU it
+ * does not, and such a cubin works in some programs and fails in others. */
+bool gp_cubin_is_promised(gp_target target, int gpu_sm);
+
 /* Of the targets that fit a GPU, the driver takes the one with the highest rank. */
 int gp_target_rank(gp_target target);
 
-/* The CUDA version of the oldest driver that compiles this version of the PTX language. */
-gp_version gp_cuda_for_ptx(gp_version ptx);
+/* The CUDA version of the oldest driver that loads an image. `ptx` is the version of its language,
+ * and `toolkit_major` the CUDA that built a cubin; what does not apply or is not known is zero. */
+gp_version gp_oldest_driver(gp_version ptx, int toolkit_major, bool is_zstd);

@@ -68,11 +68,12 @@ static PyObject *describe_image(const gp_image *image, gp_bytes file) {
     const char *prefix = image->kind == GP_IMAGE_CUBIN ? "sm"
                          : image->kind == GP_IMAGE_PTX ? "compute"
                                                        : "lto";
-    return Py_BuildValue("{sN s(ii) sz sn sn sK}", "target", target_name(prefix, image->target),
-                         "version", image->major, image->minor, "compression",
-                         compressions[image->compression], "offset",
-                         (Py_ssize_t)(image->stored.data - file.data), "stored_size",
-                         (Py_ssize_t)image->stored.size, "size", (unsigned long long)image->size);
+    return Py_BuildValue(
+        "{sN sn sN s(ii) sz sn sn sK}", "is_link_input", PyBool_FromLong(image->is_link_input),
+        "container", (Py_ssize_t)(image->container - file.data), "target",
+        target_name(prefix, image->target), "version", image->major, image->minor, "compression",
+        compressions[image->compression], "offset", (Py_ssize_t)(image->stored.data - file.data),
+        "stored_size", (Py_ssize_t)image->stored.size, "size", (unsigned long long)image->size);
 }
 
 static PyObject *find_images(PyObject *module, PyObject *args) {
@@ -94,6 +95,11 @@ static PyObject *find_images(PyObject *module, PyObject *args) {
     return list;
 }
 
+static PyObject *describe_cluster(const int64_t sides[3]) {
+    return sides[0] ? Py_BuildValue("(iii)", (int)sides[0], (int)sides[1], (int)sides[2])
+                    : Py_NewRef(Py_None);
+}
+
 static PyObject *describe_kernel(const gp_cubin *cubin, const gp_cubin_kernel *kernel) {
     const char *name = (const char *)kernel->name.data;
     PyObject *fields = PyDict_New();
@@ -108,6 +114,11 @@ static PyObject *describe_kernel(const gp_cubin *cubin, const gp_cubin_kernel *k
         gp_put(fields, "max_block_size", gp_number_or_none(kernel->max_block_size)) &&
         gp_put(fields, "required_block_size", gp_number_or_none(kernel->required_block_size)) &&
         gp_put(fields, "stack", gp_number_or_none(kernel->stack)) &&
+        gp_put(fields, "cluster_size", describe_cluster(kernel->cluster)) &&
+        gp_put(fields, "_max_cluster_blocks", gp_number_or_none(kernel->max_cluster_blocks)) &&
+        gp_put(fields, "_needs_cluster", PyBool_FromLong(kernel->needs_cluster)) &&
+        gp_put(fields, "_grid_counts_clusters", PyBool_FromLong(kernel->grid_counts_clusters)) &&
+        gp_put(fields, "_uses_tensor_memory", PyBool_FromLong(kernel->uses_tensor_memory)) &&
         gp_put(fields, "relocatable", PyBool_FromLong(cubin->relocatable));
     return gp_finish(fields, ok);
 }
@@ -128,13 +139,15 @@ static PyObject *read_cubin(PyObject *module, PyObject *args) {
     }
     free(cubin.kernels);
     close_window(&view);
-    return list;
+    return list ? Py_BuildValue("{sN si}", "kernels", list, "toolkit_major", cubin.toolkit_major)
+                : NULL;
 }
 
 PyMethodDef gp_binary_methods[] = {
     {"find_images", find_images, METH_VARARGS,
-     "find_images(source, offset, size, /)\n--\n\nThe cubins, PTX and LTO IR in part of `source`."},
+     "find_images(source, offset, size, /)\n--\n\nList the cubins, PTX and LTO IR in part of "
+     "`source`."},
     {"read_cubin", read_cubin, METH_VARARGS,
-     "read_cubin(source, offset, size, /)\n--\n\nThe kernels of the cubin in part of `source`."},
+     "read_cubin(source, offset, size, /)\n--\n\nRead the cubin in part of `source`."},
     {0},
 };

@@ -23,12 +23,47 @@ static PyObject *pick_names(PyObject **names, const gp_name *candidates, const b
     return tuple;
 }
 
-static PyObject *assumed_inputs(PyObject **names, const gp_launch_inputs *given, const gp_sm *sm) {
+static PyObject *assumed_inputs(PyObject **names, const gp_plan *plan) {
     static const gp_name inputs[] = {GP_NAME_registers, GP_NAME_static_shared_memory,
-                                     GP_NAME_barriers};
+                                     GP_NAME_barriers, GP_NAME_sm_groups,
+                                     GP_NAME_max_active_clusters};
+    const gp_launch_inputs *given = &plan->given;
+    const gp_launch_limits *gpu = &plan->request.gpu;
+    bool modelled = plan->launch.max_active_clusters != GP_UNKNOWN && !plan->driver_answered;
     bool assumed[] = {given->registers == Py_None, given->static_shared_memory == Py_None,
-                      given->barriers == Py_None && sm->rules->barriers_per_sm > 0};
-    return pick_names(names, inputs, assumed, 3);
+                      given->barriers == Py_None && gpu->sm.rules->barriers_per_sm > 0,
+                      modelled && gpu->sm_groups, modelled && !gpu->sm_groups};
+    PyObject *own = pick_names(names, inputs, assumed, sizeof inputs / sizeof *inputs);
+    if (!own || given->assumed == Py_None) {
+        return own;
+    }
+    PyObject *all = PySequence_Concat(own, given->assumed);
+    Py_DECREF(own);
+    return all;
+}
+
+/* The first `count` sides as a tuple, or None if there is no size. */
+static PyObject *describe_shape(const gp_shape *shape, int count) {
+    PyObject *tuple = shape->count ? PyTuple_New(count) : Py_NewRef(Py_None);
+    for (int axis = 0; tuple && shape->count && axis < count; axis++) {
+        PyObject *side = PyLong_FromLongLong(shape->sides[axis]);
+        tuple = gp_finish(tuple, side && PyTuple_SetItem(tuple, axis, side) == 0);
+    }
+    return tuple;
+}
+
+static PyObject *describe_elements(const gp_shape *elements) {
+    return elements->count == 1 ? PyLong_FromLongLong(elements->sides[0])
+                                : describe_shape(elements, elements->count);
+}
+
+static bool set_shapes(const gp_draft *draft, const gp_plan *plan) {
+    /* The block's shape shows only in a grid of several dimensions, and only then is it kept. */
+    const gp_shape *block = plan->request.elements.count > 1 ? &plan->launch.block : &(gp_shape){0};
+    return gp_set(draft, GP_NAME_elements, describe_elements(&plan->request.elements)) &&
+           gp_set(draft, GP_NAME_cluster_size, describe_shape(&plan->request.cluster, 3)) &&
+           gp_set(draft, GP_NAME_grid_dim, describe_shape(&plan->launch.grid, 3)) &&
+           gp_set(draft, GP_NAME__block_dim, describe_shape(block, 3));
 }
 
 static PyObject *binding_limits(PyObject **names, const gp_launch *launch) {
@@ -54,8 +89,10 @@ static PyObject *all_limits(PyObject *module, PyObject **names, const gp_launch 
     return gp_finish(limits, ok);
 }
 
-static PyObject *make_result(PyObject *module, const gp_launch_inputs *given,
-                             const gp_launch_request *request, const gp_launch *launch) {
+static PyObject *make_result(PyObject *module, const gp_plan *plan) {
+    const gp_launch_inputs *given = &plan->given;
+    const gp_launch_request *request = &plan->request;
+    const gp_launch *launch = &plan->launch;
     const struct {
         gp_name field;
         int64_t value;
@@ -65,7 +102,10 @@ static PyObject *make_result(PyObject *module, const gp_launch_inputs *given,
         {GP_NAME_shared_memory_per_thread, request->usage.shared_per_thread},
         {GP_NAME_barriers, request->usage.barriers},
         {GP_NAME_max_block_size, unknown_if_unlimited(request->max_block_size)},
-        {GP_NAME_elements, request->elements},
+        {GP_NAME_carveout, request->usage.carveout},
+        {GP_NAME_stack, request->stack},
+        {GP_NAME_local_memory, launch->local_memory},
+        {GP_NAME_max_active_clusters, launch->max_active_clusters},
         {GP_NAME_block_size, launch->block_size},
         {GP_NAME_dynamic_shared_memory, launch->dynamic_shared},
         {GP_NAME_blocks_per_sm, launch->blocks_per_sm},
@@ -78,7 +118,9 @@ static PyObject *make_result(PyObject *module, const gp_launch_inputs *given,
     gp_draft draft = gp_begin_result(module, GP_KernelConfig);
     bool ok = draft.result && gp_set(&draft, GP_NAME_device, Py_NewRef(given->device)) &&
               gp_set(&draft, GP_NAME_name, Py_NewRef(given->name)) &&
-              gp_set(&draft, GP_NAME_assumed, assumed_inputs(names, given, &request->gpu.sm)) &&
+              gp_set(&draft, GP_NAME_assumed, assumed_inputs(names, plan)) &&
+              set_shapes(&draft, plan) &&
+              gp_set(&draft, GP_NAME_spill_stores, Py_NewRef(given->spill_stores)) &&
               gp_set(&draft, GP_NAME_occupancy, PyFloat_FromDouble(launch->occupancy)) &&
               gp_set(&draft, GP_NAME_limited_by, binding_limits(names, launch)) &&
               gp_set(&draft, GP_NAME_limits, all_limits(module, names, launch)) &&
@@ -92,9 +134,8 @@ static PyObject *make_result(PyObject *module, const gp_launch_inputs *given,
 static PyObject *plan_launch(PyObject *module, PyObject *const *args, Py_ssize_t count,
                              PyObject *keywords) {
     gp_plan plan;
-    return gp_plan_from_call(module, args, count, keywords, &plan)
-               ? make_result(module, &plan.given, &plan.request, &plan.launch)
-               : NULL;
+    return gp_plan_from_call(module, args, count, keywords, &plan) ? make_result(module, &plan)
+                                                                   : NULL;
 }
 
 PyMethodDef gp_launch_methods[] = {

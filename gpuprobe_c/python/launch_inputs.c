@@ -1,5 +1,8 @@
 #include "python/launch_inputs.h"
 
+#include "gpu/cluster_query.h"
+#include "model/grid.h"
+
 enum { ASSUMED_REGISTERS = 32, ASSUMED_BARRIERS = 1 };
 
 static const struct {
@@ -67,36 +70,33 @@ static bool optional_size(PyObject *module, PyObject *value, const char *name, i
     return value == Py_None || gp_as_size(module, value, name, INT32_MAX, bytes);
 }
 
-static bool read_block_size(PyObject *module, PyObject *value, int dim[3]) {
+/* Reads a number, or a tuple or list of up to three. None is no size. */
+static bool read_shape(PyObject *module, PyObject *value, const char *name, int64_t least,
+                       int64_t most, gp_shape *shape) {
+    *shape = (gp_shape){0, {1, 1, 1}};
     if (value == Py_None) {
         return true;
     }
     bool several = PyTuple_Check(value) || PyList_Check(value);
     Py_ssize_t count = several ? PySequence_Size(value) : 1;
     if (count < 1 || count > 3) {
-        gp_raise_as(module, GP_ArgumentError, "block_size must have 1 to 3 dimensions, not %zd",
-                    count);
-        return false;
+        return gp_raise_as(module, GP_ArgumentError, "%s must have 1 to 3 dimensions, not %zd",
+                           name, count);
     }
     bool ok = true;
-    dim[1] = dim[2] = 1;
+    shape->count = (int)count;
     for (Py_ssize_t i = 0; ok && i < count; i++) {
         PyObject *item = several ? PySequence_GetItem(value, i) : Py_NewRef(value);
-        int64_t threads = 0;
-        ok = item && gp_as_integer(module, item, "block_size", 1, INT32_MAX, &threads);
-        dim[i] = (int)threads;
+        ok = item && gp_as_integer(module, item, name, least, most, &shape->sides[i]);
         Py_XDECREF(item);
     }
     return ok;
 }
 
-static bool read_needs(PyObject *module, const gp_launch_inputs *given,
-                       gp_launch_request *request) {
-    gp_usage *usage = &request->usage;
-    usage->registers = ASSUMED_REGISTERS;
-    usage->barriers = ASSUMED_BARRIERS;
-    request->max_block_size = GP_UNLIMITED;
-    request->elements = GP_UNKNOWN;
+static bool read_usage(PyObject *module, const gp_launch_inputs *given, gp_usage *usage) {
+    /* CUDA's own number for "no preference" is -1 too. */
+    *usage = (gp_usage){
+        .registers = ASSUMED_REGISTERS, .barriers = ASSUMED_BARRIERS, .carveout = GP_UNKNOWN};
     return optional_int(module, given->registers, "registers", 0, GP_MAX_REGISTERS,
                         &usage->registers) &&
            optional_size(module, given->static_shared_memory, "static_shared_memory",
@@ -107,24 +107,57 @@ static bool read_needs(PyObject *module, const gp_launch_inputs *given,
                          &usage->shared_per_thread) &&
            optional_int(module, given->barriers, "barriers", 0, GP_MAX_BARRIERS,
                         &usage->barriers) &&
-           read_block_size(module, given->block_size, request->block_dim) &&
+           optional_int(module, given->carveout, "carveout", GP_UNKNOWN, 100, &usage->carveout);
+}
+
+static bool read_request(PyObject *module, const gp_launch_inputs *given,
+                         gp_launch_request *request) {
+    request->max_block_size = GP_UNLIMITED;
+    request->stack = GP_UNKNOWN;
+    return read_usage(module, given, &request->usage) &&
+           read_shape(module, given->block_size, "block_size", 1, INT32_MAX, &request->block) &&
            optional_int(module, given->max_block_size, "max_block_size", 1, INT32_MAX,
                         &request->max_block_size) &&
-           (given->elements == Py_None ||
-            gp_as_integer(module, given->elements, "elements", 0, INT64_MAX, &request->elements));
+           read_shape(module, given->elements, "elements", 0, INT64_MAX, &request->elements) &&
+           read_shape(module, given->cluster_size, "cluster_size", 1, INT32_MAX,
+                      &request->cluster) &&
+           (given->stack == Py_None ||
+            gp_as_size(module, given->stack, "stack", INT64_MAX, &request->stack)) &&
+           gp_read_launch_limits(module, given->device, &request->gpu);
+}
+
+/* The driver's count of active clusters, or GP_UNKNOWN. */
+static int64_t ask_driver(PyObject *device, const gp_launch *launch) {
+    PyObject *uuid = launch->cluster_blocks ? PyObject_GetAttrString(device, "uuid") : NULL;
+    PyObject *text = uuid && uuid != Py_None ? gp_encode(uuid) : NULL;
+    int64_t clusters = GP_UNKNOWN;
+    if (text) {
+        const char *bytes = PyBytes_AsString(text);
+        PyThreadState *thread = PyEval_SaveThread();
+        clusters = gp_ask_active_clusters(bytes, launch->blocks_per_sm, launch->cluster_blocks);
+        PyEval_RestoreThread(thread);
+    }
+    Py_XDECREF(uuid);
+    Py_XDECREF(text);
+    return clusters;
 }
 
 bool gp_plan_from_call(PyObject *module, PyObject *const *args, Py_ssize_t count,
                        PyObject *keywords, gp_plan *plan) {
     gp_launch_request *request = &plan->request;
-    *request = (gp_launch_request){0};
+    gp_launch *launch = &plan->launch;
     if (!gather(module, args, count, keywords, &plan->given) ||
-        !read_needs(module, &plan->given, request) ||
-        !gp_read_launch_limits(module, plan->given.device, &request->gpu)) {
+        !read_request(module, &plan->given, request)) {
         return false;
     }
+    bool runs = gp_plan_launch(request, launch) && gp_accept_cluster(request, launch);
+    int64_t clusters = runs ? ask_driver(plan->given.device, launch) : GP_UNKNOWN;
+    if (PyErr_Occurred()) {
+        return false;
+    }
+    plan->driver_answered = clusters != GP_UNKNOWN;
     const gp_arch *arch = request->gpu.sm.rules;
-    return gp_plan_launch(request, &plan->launch) ||
+    return (runs && gp_plan_grid(request, clusters, launch)) ||
            gp_raise_as(module, GP_LaunchError, "cannot launch on sm_%d%d: %s", arch->major,
-                       arch->minor, plan->launch.refusal);
+                       arch->minor, launch->refusal);
 }

@@ -7,7 +7,10 @@
 // clang-format off
 #define GP_LAUNCH_INPUTS(X) \
     X(name) X(registers) X(static_shared_memory) X(dynamic_shared_memory) \
-    X(shared_memory_per_thread) X(barriers) X(block_size) X(max_block_size) X(elements)
+    X(shared_memory_per_thread) X(barriers) X(block_size) X(max_block_size) X(elements) \
+    X(cluster_size) X(carveout) \
+    /* Only a real kernel has these. `assumed` is a tuple of what is not known about it. */ \
+    X(stack) X(spill_stores) X(assumed)
 // clang-format on
 
 /* Borrowed references. An input that was not given is None. */
@@ -22,6 +25,7 @@ typedef struct {
     gp_launch_inputs given;
     gp_launch_request request;
     gp_launch launch;
+    bool driver_answered; /* about the clusters */
 } gp_plan;
 
 /* Plans the launch that the arguments of a METH_FASTCALL | METH_KEYWORDS call describe. */

@@ -1,6 +1,8 @@
 /* Reads what a DeviceProperties allows a launch. */
 #include "python/launch_inputs.h"
 
+#include "model/cluster.h"
+
 /* A DeviceProperties may come from a damaged snapshot, so its limits are checked like any input. */
 static bool as_limit(PyObject *module, PyObject *name, PyObject *value, long least, int *limit) {
     int overflow = 0;
@@ -39,6 +41,24 @@ static bool read_sm_count(PyObject *module, PyObject *device, int64_t *count) {
     return ok;
 }
 
+/* Reads the memory, and looks the groups of SMs up by the GPU's name. */
+static bool read_model(PyObject *module, PyObject *device, gp_launch_limits *gpu) {
+    PyObject **names = gp_module_state(module)->names;
+    PyObject *memory = PyObject_GetAttr(device, names[GP_NAME_total_memory]);
+    PyObject *name = memory ? PyObject_GetAttr(device, names[GP_NAME_name]) : NULL;
+    PyObject *text = name ? gp_encode(name) : NULL;
+    if (text) {
+        int overflow = 0;
+        gpu->total_memory =
+            PyLong_Check(memory) ? PyLong_AsLongLongAndOverflow(memory, &overflow) : GP_UNKNOWN;
+        gpu->sm_groups = gp_sm_groups(PyBytes_AsString(text), gpu->sm_count);
+    }
+    Py_XDECREF(memory);
+    Py_XDECREF(name);
+    Py_XDECREF(text);
+    return text != NULL;
+}
+
 static bool read_device(PyObject *module, PyObject *device, gp_launch_limits *gpu) {
     gp_sm *sm = &gpu->sm;
     int major = 0;
@@ -60,7 +80,7 @@ static bool read_device(PyObject *module, PyObject *device, gp_launch_limits *gp
         {GP_NAME_shared_memory_per_block_optin, 1, 1, &sm->shared_per_block_optin},
         {GP_NAME_reserved_shared_memory_per_block, 0, 1, &sm->reserved_shared},
         {GP_NAME_max_block_dim, 1, 3, gpu->max_block_dim},
-        {GP_NAME_max_grid_dim, 1, 1, &gpu->max_grid_size},
+        {GP_NAME_max_grid_dim, 1, 3, gpu->max_grid_dim},
     };
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
         if (!read_limits(module, device, fields[i].field, fields[i].least, fields[i].count,
@@ -77,7 +97,7 @@ static bool read_device(PyObject *module, PyObject *device, gp_launch_limits *gp
             "cudaOccupancyMaxActiveBlocksPerMultiprocessor",
             major, minor);
     }
-    return read_sm_count(module, device, &gpu->sm_count);
+    return read_sm_count(module, device, &gpu->sm_count) && read_model(module, device, gpu);
 }
 
 bool gp_read_launch_limits(PyObject *module, PyObject *device, gp_launch_limits *gpu) {

@@ -24,6 +24,8 @@
     X(registers_per_block) X(registers_per_multiprocessor) X(reserved_shared_memory_per_block) \
     X(shared_memory) X(shared_memory_per_block) X(shared_memory_per_block_optin) \
     X(shared_memory_per_multiprocessor) X(shared_memory_per_thread) X(source) \
+    X(_block_dim) X(carveout) X(cluster_size) X(grid_dim) X(local_memory) X(max_active_clusters) \
+    X(sm_groups) X(spill_stores) X(stack) X(total_memory) \
     X(static_shared_memory) X(total) X(used) X(warps)
 // clang-format on
 
@@ -67,6 +69,7 @@ PyObject *gp_bound_object(PyObject *module, gp_bound which);
 extern PyMethodDef gp_argument_methods[];
 extern PyMethodDef gp_binary_methods[];
 extern PyMethodDef gp_cliff_methods[];
+extern PyMethodDef gp_function_methods[];
 extern PyMethodDef gp_device_methods[];
 extern PyMethodDef gp_status_methods[];
 extern PyMethodDef gp_stress_methods[];

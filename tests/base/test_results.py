@@ -30,7 +30,7 @@ def results(tmp_path_factory):
             g.bench(0),
             g.doctor(),
         )
-        targets = g.Targets._from_dict({"cubin": ["sm_90"], "ptx": [], "min_cuda_driver": {}})
+        targets = g.binary_targets(b".version 8.0\n.target sm_80\n.entry k() {}")
         return [
             g.device_properties(), g.devices(), g.memory_info(), g.max_alloc(), g.kernel_config(kernels[0]),
             kernels, kernels[0], targets, status, status.gpus[1], status.gpus[1].processes[0], bench,

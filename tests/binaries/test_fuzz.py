@@ -6,23 +6,23 @@ import subprocess
 import pytest
 
 import cuda_files
-from cuda_files import ROOT, container, entry
+from cuda_files import ROOT, TINY, container, entry
 
-TINY = (
-    ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k() .reqntid 32, 2, 1 {"
-    ".shared .b8 s[64]; st.volatile.shared.u8 [s], 0; bar.sync 1; ret; }"
-)
+TEAM = TINY.replace("sm_80", "sm_90").replace(" {", " .reqnctapercluster 2, 2, 1 {")
 SANITIZE = ["-g", "-O1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 
 
 def write_seeds(folder, scratch):
-    cubins = {arch: cuda_files.assemble(arch, text=TINY)[0] for arch in ("sm_80", "sm_100a")}
+    cubins = {
+        arch: cuda_files.assemble(arch, text=text)[0]
+        for arch, text in (("sm_80", TINY), ("sm_100a", TEAM))
+    }
     fatbin = container(
         entry("sm_80", cubins["sm_80"]),
         entry("sm_100a", cubins["sm_100a"], compression="lz4"),
         entry("compute_80", TINY.encode(), compression="zstd"),
     )
-    sections = {".nv_fatbin": fatbin, "__nv_relfatbin": fatbin}
+    sections = {".nv_fatbin": fatbin, "__nv_relfatbin": fatbin, ".rodata": fatbin + cubins["sm_80"]}
     hosts = {
         name: cuda_files.host_file(scratch / name, sections).read_bytes() for name in ("k.o", "k.a")
     }
@@ -37,9 +37,21 @@ def test_the_parsers_survive_fuzzing(tmp_path):
     (tmp_path / "empty.c").write_text("int LLVMFuzzerTestOneInput(void) { return 0; }")
     if subprocess.run([clang, *SANITIZE, "empty.c"], cwd=tmp_path, capture_output=True).returncode:
         pytest.skip("needs clang's libFuzzer and sanitizers")
-    parsers = [ROOT / f"gpuprobe_c/model/{name}.c" for name in ("elf", "cubin", "images")]
+    parsers = [
+        ROOT / f"gpuprobe_c/model/{name}.c"
+        for name in ("elf", "cubin", "fatbin", "embedded", "images")
+    ]
     harness = ROOT / "tests/fuzz/binaries.c"
-    cuda_files.run(clang, *SANITIZE, f"-I{ROOT / 'gpuprobe_c'}", harness, *parsers, "-o", fuzzer)
+    cuda_files.run(
+        clang,
+        *SANITIZE,
+        "-D_GNU_SOURCE",
+        f"-I{ROOT / 'gpuprobe_c'}",
+        harness,
+        *parsers,
+        "-o",
+        fuzzer,
+    )
     write_seeds(tmp_path / "corpus", tmp_path)
     runs = os.environ.get("FUZZ_RUNS", "50000")
     # The sanitizers of clang before 18 can crash at start-up where addresses are very random.

@@ -149,13 +149,13 @@ def test_a_name_that_expands_without_end_stays_mangled(monkeypatch):
 
 
 @pytest.mark.parametrize(("compression", "package"), [("lz4", "lz4"), ("zstd", "zstandard")])
-def test_a_missing_decompressor_names_the_extra(monkeypatch, compression, package):
+def test_a_missing_decompressor_is_named(monkeypatch, compression, package):
     data = fatbin("sm_80", compression=compression)
     for module in ("lz4.block", "zstandard"):
         monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(gpuprobe.Error, match=rf"{package}: pip install 'gpuprobe\[binaries\]'"):
+    with pytest.raises(gpuprobe.Error, match=f"pip install {package}"):
         read_kernels(data)
-    assert gpuprobe.binary_targets(data).cubin == ("sm_80",)
+    assert gpuprobe.binary_targets(data).verdict("A100").verdict == "warn"
 
 
 def in_section(name, offset, layout, value):
@@ -186,7 +186,7 @@ REFUSED = {
     "only PTX.*nvcc -arch=sm_75": lambda: fatbin("compute_75"),
     "only LTO IR": lambda: fatbin("lto_90"),
     "not a CUDA binary": lambda: cuda_files.SOURCE.read_bytes(),
-    "a wheel": lambda: b"PK\x03\x04" + bytes(99),
+    "zip file is damaged": lambda: b"PK\x03\x04" + bytes(99),
     "Windows binary": lambda: b"MZ\x90\x00" + bytes(99),
     "64-bit": lambda: patched(cubin("sm_80"), 4, "B", 1),
     "newer than version 8": lambda: patched(cubin("sm_100"), 8, "B", 9),
@@ -226,8 +226,6 @@ def test_other_bad_sources(tmp_path):
         read_kernels(huge)
     with pytest.raises(FileNotFoundError):
         read_kernels(tmp_path / "absent")
-    with pytest.raises(IsADirectoryError):
-        read_kernels(tmp_path)
     with pytest.raises(TypeError, match="path or bytes, not int"):
         read_kernels(0)
     with pytest.raises(ValueError, match="taken as a path"):

@@ -136,7 +136,8 @@ def test_a_device_function_between_kernels_keeps_its_own_spills():
 
     used = "ptxas info : Used 9 registers\n"
     text = ENTRY.format("a") + frame("a", 0) + used + frame("helper", 88) + ENTRY.format("b") + used
-    assert [(k.stack, k.spill_stores) for k in read(text)] == [(0, 0), (None, None)]
+    with pytest.warns(UserWarning, match="the function helper spills"):
+        assert [(k.stack, k.spill_stores) for k in read(text)] == [(0, 0), (None, None)]
 
 
 def each_line(template):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from cuda_files import container, entry
+from cuda_files import listing
 from fakes.machine import gpu
 from fakes.root import only, problems, write
 
@@ -15,7 +15,7 @@ CU128 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
 
 
 def binary(targets, ptx_version=(8, 0)):
-    return container(*(entry(target, bytes(64), version=ptx_version) for target in targets))
+    return listing(*targets, version=ptx_version)
 
 
 def torch(cuda, targets=CU128, **options):
@@ -116,7 +116,7 @@ def test_a_gb10_runs_a_build_for_sm_120(doctor):
 def test_ptx_serves_only_a_driver_as_new_as_itself(doctor):
     files = torch("12.8", ["sm_80", "compute_80"], ptx_version=(8, 7))
     assert problems(doctor(files, cuda_version=12080)) == []
-    assert "PTX is too new" in only(doctor(files, cuda_version=12020), "framework.no_code").message
+    assert "code is too new" in only(doctor(files, cuda_version=12020), "framework.no_code").message
 
 
 def test_a_build_that_still_serves_another_gpu_is_a_warning(doctor):

@@ -153,3 +153,9 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
     *mode = (CUstreamCaptureMode)previous;
     return CUDA_SUCCESS;
 }
+
+CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) {
+    DEVICE_CALL(dev);
+    *pi = (int)fake_number(0, "gpu%d.attribute.%d", fake_gpu(dev), attrib);
+    return CUDA_SUCCESS;
+}

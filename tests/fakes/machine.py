@@ -11,6 +11,7 @@ Keys of a GPU:
     stuck_word                  the index of a word of memory that is always zero
     miscomputes                 its Game of Life gets one cell wrong
     no_peers, broken_link_to    it has no peer access; what it sends directly to that GPU is lost
+    group_size                  the SMs in each of its groups, for clusters
     rate.KIND                   the work done in a second: memory, host, peer, flops, launch
 Keys of either:
     fail.CALL                   a code, "hang" or "crash", with "@N" for the Nth call alone. CALL is

@@ -1,4 +1,6 @@
-/* A libFuzzer harness for the parsers of binaries. tests/test_fuzz.py builds and runs it. */
+/* A libFuzzer harness for the parsers of binaries. binaries/test_fuzz.py builds and runs it. */
+#include "model/cubin.h"
+#include "model/embedded.h"
 #include "model/images.h"
 #include "model/occupancy.h"
 
@@ -28,15 +30,20 @@ static void check_cubin(gp_bytes file) {
     free(cubin.kernels);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    gp_bytes file = {data, size};
-    gp_images images;
-    (void)gp_find_images(file, &images);
+static void check_images(gp_problem (*find)(gp_bytes, gp_images *), gp_bytes file) {
+    gp_images images = {0};
+    (void)find(file, &images);
     for (size_t i = 0; i < images.count; i++) {
         require(lies_within(images.items[i].stored, file));
         check_cubin(images.items[i].stored);
     }
     free(images.items);
-    check_cubin(file); /* as if it had just been decompressed */
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    gp_bytes file = {data, size};
+    check_images(gp_find_images, file);
+    check_images(gp_find_embedded, file); /* as if it were a section of data */
+    check_cubin(file);                    /* as if it had just been decompressed */
     return 0;
 }

@@ -41,7 +41,7 @@ def test_a_row_a_kernel_on_its_own_architecture_without_cuda(computer):
     assert (done.returncode, done.stderr, computer.calls()) == (0, "", [])
     assert rows(done)[:5] == [
         "stdin",
-        "Arch Regs Shared Stack Spills Block Occupancy Limited by Kernel",
+        "Arch Regs Shared Stack Spills Block* Occupancy Limited by Kernel",
         "sm_80 32 4,000 0 0 1024 100.0% warps, registers lean",
         "sm_80 128 0 16 8/12 512 25.0% registers heavy",
         "sm_86 64 0 0 0 1024 66.7% warps, registers heavy",
@@ -61,7 +61,9 @@ def test_json(computer):
     assert document == {
         "format_version": 1,
         "ok": True,
-        "failures": [],
+        **{key: [] for key in ("failures", "warnings", "unreadable")},
+        "omitted": 0,
+        "changes": None,
         "kernels": [
             {
                 "file": "build.log",
@@ -77,6 +79,10 @@ def test_json(computer):
                 "spill_stores": 0,
                 "spill_loads": 0,
                 "relocatable": None,
+                "cluster_size": None,
+                "dynamic_shared_memory": None,
+                "local_memory": None,
+                "assumed": ["dynamic_shared_memory"],
                 "device": "sm_80",
                 "block_size": 128,
                 "blocks_per_sm": 16,
@@ -161,7 +167,7 @@ def test_targets(computer):
         "inspect", "--targets", "k.fatbin", "--device", "T4", "--cuda-driver", "11.8"
     )
     assert (done.returncode, computer.calls()) == (4, [])
-    assert "PTX needs a driver for CUDA 12.0, and this one is for 11.8" in done.stdout
+    assert "PTX needs a driver for CUDA 12.4, and this one is for 11.8" in done.stdout
     done = computer.cli("inspect", "--targets", "k.fatbin", "--device", "V100")
     assert "no: no cubin or PTX fits sm_70" in done.stdout
 
@@ -197,3 +203,10 @@ def test_kernel_config_takes_a_file_or_stdin(computer):
     assert "64 registers" in computer.cli("kernel-config", "-", *arguments, input=LOG).stdout
     error = computer.json("kernel-config", "build.log", "--name", "heavy", exit_code=4)["error"]
     assert error["type"] == "LaunchError"
+
+
+def test_in_80_columns_a_long_name_stands_above_its_figures(computer):
+    done = computer.with_env(COLUMNS="80").cli("inspect", "k.fatbin", "--kernel", "tile<200>")
+    assert rows(done)[2] == "demo::tile<200>"
+    assert rows(done)[3].startswith("sm_80 ")
+    assert max(map(len, done.stdout.splitlines())) <= 80

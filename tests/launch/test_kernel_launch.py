@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import gpuprobe
 from cuda_files import SMALL_TILE, TILE, container, cubin, entry, fatbin
 from fakes.machine import gpu
 from gpuprobe import LaunchError, kernel_config, read_kernels
@@ -32,6 +33,7 @@ def test_a_kernel_gives_the_launch_that_its_numbers_give(tmp_path):
     )
     (path := tmp_path / "k.fatbin").write_bytes(fatbin("sm_80", "sm_90"))
     assert expected.assumed == ()
+    expected = expected._replace(stack=160, local_memory=0, assumed=("dynamic_shared_memory",))
     assert kernel_config(kernel, device="H100") == expected
     for source in (path, str(path), path.read_bytes(), read_kernels(path)):
         assert kernel_config(source, name=TILE, device="H100") == expected
@@ -161,7 +163,7 @@ def test_a_numba_kernel_its_overload_and_its_configured_launch():
     dispatcher = SimpleNamespace(overloads={"float": overload()})
     config = kernel_config(dispatcher, device="H100")
     assert config == kernel_config(overload(), device="H100")
-    assert config == kernel_config(tile(), device="H100", name="overload")
+    assert config == kernel_config(tile(), device="H100", name="overload", dynamic_shared_memory=0)
     launch = SimpleNamespace(dispatcher=dispatcher, blockdim=(8, 8, 1), sharedmem=512)
     config = kernel_config(launch, device="H100")
     assert (config.block_size, config.dynamic_shared_memory) == (64, 512)
@@ -182,3 +184,41 @@ def test_a_numba_kernel_its_overload_and_its_configured_launch():
 def test_what_is_no_compiled_kernel_is_named(kernel, error, message):
     with pytest.raises(error, match=message):
         kernel_config(kernel, device="H100")
+
+
+@pytest.mark.parametrize("library", LOADED)
+@pytest.mark.parametrize(("share", "blocks"), [(0, 1), (25, 3), (50, 7), (-1, 13)])
+def test_a_live_kernel_brings_its_carveout(library, share, blocks):
+    values = {"num_regs": 16, "shared_size_bytes": 16384, "preferred_shared_memory_carveout": share}
+    kernel = LOADED[library](attributes(1024) | values)
+    assert kernel_config(kernel, device="H100", block_size=128).blocks_per_sm == blocks
+
+
+def test_triton_2_keeps_its_metadata_in_a_dict():
+    metadata = {"name": "plain", "num_warps": 8, "shared": 131072, "num_ctas": 2}
+    compiled = SimpleNamespace(metadata=metadata, asm={"cubin": cubin("sm_90a")})
+    config = kernel_config(compiled, device="H100")
+    assert (config.occupancy, config.cluster_size) == (0.125, (2, 1, 1))
+
+
+def test_spills_come_before_any_other_advice():
+    metadata = SimpleNamespace(name="plain", num_warps=4, shared=131072)
+    compiled = SimpleNamespace(metadata=metadata, asm={"cubin": cubin("sm_90a")}, n_spills=790)
+    config = kernel_config(compiled, device="H100")
+    assert config.spill_stores == 3160
+    assert config.advice[0].startswith("The kernel spills 3,160 bytes")
+
+
+@pytest.mark.parametrize("kind", ["CUfunction", "CUkernel"])
+def test_a_handle_of_the_driver(machine, kind):
+    def plan(kind):
+        import ctypes
+
+        # By the numbers of CUfunction_attribute: the largest block, registers, arch and cluster.
+        values = (ctypes.c_int * 32)(1024, 4000, 0, 64, 40, 90, 90, 0, 0, -1, 1, 2, 2, 1)
+        gpuprobe.device_count()
+        handle = type(kind, (), {"__int__": lambda self: ctypes.addressof(values)})()
+        config = gpuprobe.kernel_config(handle)
+        return config.registers, config.static_shared_memory, config.stack, config.cluster_size
+
+    assert machine(gpu()).run(plan, kind) == (40, 4000, 64, (2, 2, 1))

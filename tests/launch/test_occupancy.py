@@ -62,12 +62,12 @@ def oracle(tmp_path_factory):
     ask = ctypes.CDLL(str(library)).ask
 
     def answer(device, needs, block_size, bound):
-        question = (ctypes.c_int * 12)(
+        question = (ctypes.c_int * 13)(
             *device.compute_capability, device.max_threads_per_multiprocessor,
             device.registers_per_multiprocessor, device.registers_per_block,
             device.shared_memory_per_multiprocessor, device.shared_memory_per_block_optin,
             device.reserved_shared_memory_per_block, needs["registers"], needs["static_shared_memory"],
-            needs["dynamic_shared_memory"], needs["barriers"],
+            needs["dynamic_shared_memory"], needs["barriers"], needs["carveout"],
         )  # fmt: skip
         found = (ctypes.c_int * 7)()
         assert ask(question, block_size, needs["shared_memory_per_thread"], bound, found) == 0
@@ -83,6 +83,7 @@ def random_needs(rng):
         "dynamic_shared_memory": rng.choice([0, 0, rng.randint(0, 9000), rng.randint(0, 240_000)]),
         "shared_memory_per_thread": rng.choice([0, 0, 4, rng.randint(1, 400)]),
         "barriers": rng.choice([0, 1, rng.randint(0, 16)]),
+        "carveout": rng.choice([-1, -1, 0, rng.randint(0, 100)]),
     }
 
 
@@ -110,7 +111,8 @@ def test_a_sweep_equals_nvidias_calculator(oracle, arch):
             }
             assert oracle(device, most, size, bound)[0] == count
             most["dynamic_shared_memory"] += 1
-            assert oracle(device, most, size, bound)[0] < count
+            # Under a carve-out, a larger block may move the SM to its next size instead.
+            assert oracle(device, most, size, bound)[0] < count or needs["carveout"] >= 0
     assert 500 < ran < 2900
 
 

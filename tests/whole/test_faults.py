@@ -23,8 +23,9 @@ IN_PROCESS = [
     (
         "binary_targets",
         "",
-        "g.Targets._from_dict({'cubin': [], 'ptx': ['compute_75'], 'min_cuda_driver': {'compute_75': '12.0'}}).runs_on(0)",
+        r"g.binary_targets(b'.version 8.0\n.target sm_75\n.entry k() {}').runs_on(0)",
     ),
+    ("kernel_config", CONTEXT, "g.kernel_config(cluster_size=2)"),
     ("memory_info", "", "g.memory_info()"),
     ("memory_info", CONTEXT, "g.memory_info()"),
     ("memory_info", "inside.change('fail.nvmlInit_v2', 9)", "g.memory_info()"),
@@ -57,6 +58,7 @@ RELEASES = {
     "cudaStreamDestroy": {"stream"},
     "cudaEventDestroy": {"event"},
     "cudaLibraryUnload": {"library"},
+    "cuModuleUnload": {"library"},
     "cuCtxDestroy_v2": {"context", "current"},
     "cuCtxPopCurrent_v2": {"current"},
     "cuDevicePrimaryCtxRelease_v2": {"reference"},

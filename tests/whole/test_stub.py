@@ -14,6 +14,7 @@ def test_the_stub_has_no_untyped_dict():
 
 def test_the_core_returns_what_the_stub_says(machine):
     def check(source):
+        import ctypes
         import typing
 
         import cuda_files
@@ -48,12 +49,13 @@ def test_the_core_returns_what_the_stub_says(machine):
             _core.life_board(9, 4, 1),
             cuda_files.cubin("sm_90"),
         )
+        function = ctypes.create_string_buffer(256)
         calls = {
             "versions": (), "read_mask": ("0x,1,junk", 2, None), "read_status": (), "workloads": (),
             "max_alloc": (0, gpu.uuid, False, 0, True, False), "launch_cliffs": (gpu,), "launch_curves": (gpu,),
             "find_images": (cubin, 0, len(cubin)), "read_cubin": (cubin, 0, len(cubin)),
             "test_memory": (0, 4096, True, None), "test_link": (0, 1, False), "bench_device": (0, None),
-            "bench_link": (0, 1), "life_on_gpus": (board, board, 9, 4, 1, [0], False, None),
+            "read_function": (ctypes.addressof(function), -1), "bench_link": (0, 1), "life_on_gpus": (board, board, 9, 4, 1, [0], False, None),
         }  # fmt: skip
         answers = {name: getattr(_core, name)(*arguments) for name, arguments in calls.items()}
         wrong = [

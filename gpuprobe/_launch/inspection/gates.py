@@ -6,12 +6,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuprobe._binaries import Kernel
+from gpuprobe._launch.inspection.kernel_survey import KernelSurvey
 from gpuprobe._launch.inspection.outcomes import Outcome
 
 
 class Gates(NamedTuple):
-    min_occupancy: float | None = None
-    no_spills: bool | None = None
+    """The fields are the flags of the same names. None is a flag that was not given."""
+
+    min_occupancy: float | None
+    no_spills: bool | None
+    max_registers: int | None
+    baseline: str | None
 
 
 def _spill_failure(kernel: Kernel) -> str | None:
@@ -24,29 +29,33 @@ def _spill_failure(kernel: Kernel) -> str | None:
     return None
 
 
-def _failures(outcome: Outcome, gates: Gates) -> Iterator[str]:
-    """Say how a kernel fails the gates.
-
-    A check that cannot be made fails too: it must not let a build through.
-    """
-    least = gates.min_occupancy
+def _kernel_failures(outcome: Outcome, gates: Gates) -> Iterator[str]:
+    kernel, least, most = outcome.kernel, gates.min_occupancy, gates.max_registers
     if outcome.refused or (outcome.problem and least is not None):
         yield str(outcome.problem)
     elif least is not None and outcome.launch and outcome.launch.occupancy < least:
         yield f"occupancy is {outcome.launch.occupancy:.1%}, below {least:.1%}"
-    if gates.no_spills and outcome.kernel and (failure := _spill_failure(outcome.kernel)):
+    if gates.no_spills and kernel and (failure := _spill_failure(kernel)):
         yield failure
+    if most is not None and kernel and kernel.registers > most:
+        yield f"uses {kernel.registers} registers, over {most}"
 
 
-def failures_of(
-    label: str, rows: list[list[Outcome]], devices: list[str], gates: Gates
-) -> list[str]:
-    outcomes = dict.fromkeys(outcome for row in rows for outcome in row)
-    return [
-        *(outcome.about(failure) for outcome in outcomes for failure in _failures(outcome, gates)),
-        *(
-            f"{label} has no kernel that device {device} can run"
-            for column, device in enumerate(devices)
-            if not any(row[column].kernel for row in rows)
-        ),
+def failures_of(survey: KernelSurvey, devices: list[str], gates: Gates) -> list[str]:
+    """Say how the build fails. A check that cannot be made fails too: it must let nothing through."""
+    outcomes = survey.outcomes()
+    several_files = len({outcome.file for outcome in outcomes}) > 1
+    failures = list(survey.failed_builds)
+    if any(gate is not None for gate in gates):
+        failures += [f"not all could be checked: {doubt}" for doubt in survey.doubts]
+    failures += [
+        outcome.about(failure) + (f" ({outcome.file})" if several_files else "")
+        for outcome in outcomes
+        for failure in _kernel_failures(outcome, gates)
+    ]
+    return failures + [
+        f"{label} has no kernel that device {device} can run"
+        for label, rows in survey.groups.items()
+        for column, device in enumerate(devices)
+        if not any(row[column].kernel for row in rows)
     ]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import namedtuple
-from operator import attrgetter
 
 from gpuprobe._base.errors import Error, InvalidDeviceError, LaunchError
 from gpuprobe._binaries import Kernel, short_name
 from gpuprobe._devices import device_properties
-from gpuprobe._launch.from_kernel import builds_for, no_build, plan_build
+from gpuprobe._launch.from_kernel import builds_for, needs_of, no_build, plan_build, unpromised
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,19 +16,20 @@ if TYPE_CHECKING:
 
     from gpuprobe._machine.properties import DeviceProperties
 
-Launch = namedtuple("Launch", ["block_size", "blocks_per_sm", "occupancy", "limited_by"])
-_needs = attrgetter(
-    "registers", "static_shared_memory", "barriers", "max_block_size", "required_block_size"
+Launch = namedtuple(
+    "Launch", ["block_size", "blocks_per_sm", "occupancy", "limited_by", "local_memory", "assumed"]
 )
+"""Its occupancy is what the launch reaches, which clusters can lower."""
 
 
 class Outcome:
     """One kernel on one GPU: the figures of its launch, or the problem that leaves it none."""
 
-    __slots__ = ("gpu", "kernel", "launch", "name", "problem", "refused")
+    __slots__ = ("file", "gpu", "kernel", "launch", "name", "problem", "refused")
 
     def __init__(self, name: str, kernel: Kernel | None, gpu: DeviceProperties | None) -> None:
         self.name, self.kernel, self.gpu = name, kernel, gpu
+        self.file = kernel.file if kernel else None
         self.launch: Launch | None = None
         self.problem: str | None = None
         self.refused = False
@@ -41,12 +41,17 @@ class Outcome:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            **(self.kernel._values() if self.kernel else dict.fromkeys(Kernel._fields)),
+            **{field: self.kernel and getattr(self.kernel, field) for field in Kernel._fields},
+            "file": self.file,
             "name": self.name,
             "device": self.gpu and self.gpu.name,
             **(self.launch._asdict() if self.launch else dict.fromkeys(Launch._fields)),
             "problem": self.problem,
         }
+
+
+Row = list[Outcome]
+"""One kernel, with an outcome for each GPU."""
 
 
 class _Planner:
@@ -64,10 +69,12 @@ class _Planner:
                 outcome.problem = "the output names no architecture: give one with --device"
             return outcome
         try:
-            if (needs := _needs(kernel)) not in self.launches:
+            if (needs := needs_of(kernel)) not in self.launches:
                 config = plan_build(kernel, self.gpu, **self.keywords)
-                self.launches[needs] = Launch(*(getattr(config, field) for field in Launch._fields))
+                launch = Launch(*(getattr(config, field) for field in Launch._fields))
+                self.launches[needs] = launch._replace(occupancy=config._reached_occupancy())
             outcome.launch = self.launches[needs]
+            outcome.problem = unpromised(kernel, self.gpu)
         except Error as error:
             outcome.problem, outcome.refused = str(error), isinstance(error, LaunchError)
         return outcome
@@ -78,7 +85,7 @@ class _Planner:
         if fitting := builds_for(builds, self.gpu):
             return [self.outcome(build) for build in fitting]
         outcome = Outcome(builds[0].name, None, self.gpu)
-        outcome.problem = no_build(builds, self.gpu)
+        outcome.file, outcome.problem = builds[0].file, no_build(builds, self.gpu)
         return [outcome]
 
 
@@ -97,7 +104,7 @@ def _side_by_side(builds: list[Kernel], planners: list[_Planner]) -> Iterator[li
 
 def plan_all(
     kernels: Sequence[Kernel], gpus: Sequence[DeviceProperties], **keywords: Any
-) -> list[list[Outcome]]:
+) -> list[Row]:
     """Return a row for each kernel, with an outcome for each GPU; with no GPU, a row for each build."""
     if not gpus:
         archs = {kernel.arch for kernel in kernels}

@@ -1,41 +1,55 @@
-"""The table of a survey."""
+"""Prints the rows of a survey as a table."""
 
 from __future__ import annotations
 
+from collections import Counter
+from functools import cache
 from operator import attrgetter
 
-from gpuprobe._binaries import FIGURE_TITLES, short_name
-from gpuprobe._launch.from_kernel import UNLINKED
-from gpuprobe._render.blocks import Block, Cell, Note, Styled, Table, printable
+from gpuprobe._binaries import FIGURE_TITLES, Kernel, short_name
+from gpuprobe._render.blocks import Cell, Styled, Table, printable
 from gpuprobe._render.text import render
 from gpuprobe._render.units import number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from gpuprobe._launch.inspection.outcomes import Outcome
 
-_LAUNCH_HEADER = ("Block", "Occupancy", "Limited by")
-_NARROWEST_NAME = 16
-_PROBLEMS_SHOWN = 5
+_LAUNCH_HEADER = ("Block*", "Occupancy", "Limited by")
+_NARROWEST_NAME = 24
 _UNLIMITED = 1 << 30
 _figures = attrgetter(
-    "arch", "registers", "static_shared_memory", "stack", "spill_stores", "spill_loads"
+    "arch",
+    "registers",
+    "static_shared_memory",
+    "stack",
+    "spill_stores",
+    "spill_loads",
+    "dynamic_shared_memory",
+    "cluster_size",
 )
 
 
-def _labels(rows: list[list[Outcome]], room: int) -> dict[str, str]:
-    """Label each kernel. Parameters are shown only where they tell overloads apart."""
-    groups: dict[str, list[str]] = {}
-    for name in {row[0].name for row in rows}:
-        groups.setdefault(short_name(name), []).append(name)
-    labels, half = {}, (room - 3) // 2
-    for short, names in groups.items():
-        for name in names:
-            label = printable(short if len(names) == 1 else name)
-            labels[name] = label if len(label) <= room else f"{label[:half]}...{label[-half:]}"
-    return labels
+def _labels(rows: list[list[Outcome]], room: int) -> list[str]:
+    """Label each row. Parameters and files are shown only where they tell rows apart."""
+    short = {name: short_name(name) for name in {row[0].name for row in rows}}
+    overloads = Counter(short.values())
+    files: dict[str, set[str | None]] = {}
+    for row in rows:
+        files.setdefault(row[0].name, set()).add(row[0].file)
+    half = (room - 3) // 2
+
+    @cache
+    def label(name: str, file: str | None) -> str:
+        text = short[name] if overloads[short[name]] == 1 else name
+        if file and len(files[name]) > 1:
+            text += f" ({'/'.join(file.split('/')[-2:])})"
+        text = printable(text)
+        return text if len(text) <= room else f"{text[:half]}...{text[-half:]}"
+
+    return [label(row[0].name, row[0].file) for row in rows]
 
 
 def _launch_cells(outcome: Outcome) -> list[Cell]:
@@ -46,30 +60,48 @@ def _launch_cells(outcome: Outcome) -> list[Cell]:
     return [None, None, Styled(reason, "bad" if outcome.refused else "dim")]
 
 
-def _cells(row: list[Outcome]) -> list[Cell]:
-    if len(row) == 1:
-        kernel = row[0].kernel
+def _optional_columns(rows: list[list[Outcome]]) -> dict[str, Callable[[Kernel], Cell]]:
+    """Return the columns that only some files need, with their titles."""
+    kernels = [row[0].kernel for row in rows if row[0].kernel]
+    columns: dict[str, Callable[[Kernel], Cell]] = {
+        "Dynamic": lambda kernel: number(kernel.dynamic_shared_memory),
+        "Cluster": lambda kernel: kernel.cluster_size and "x".join(map(str, kernel.cluster_size)),
+    }
+    return {title: cell for title, cell in columns.items() if any(map(cell, kernels))}
+
+
+def _one_device(rows: list[list[Outcome]]) -> tuple[list[str], list[list[Cell]]]:
+    optional = _optional_columns(rows)
+    titles = [*FIGURE_TITLES, *optional]
+
+    def figures(kernel: Kernel | None) -> list[Cell]:
+        if kernel is None:
+            return [None] * len(titles)
+        return [*kernel._cells(), *(cell(kernel) for cell in optional.values())]
+
+    return [*titles, *_LAUNCH_HEADER], [[*figures(o.kernel), *_launch_cells(o)] for (o,) in rows]
+
+
+def _side_by_side(
+    rows: list[list[Outcome]], devices: Sequence[str]
+) -> tuple[list[str], list[list[Cell]]]:
+    def cells(outcome: Outcome) -> list[Cell]:
         return [
-            *(kernel._cells() if kernel else [None] * len(FIGURE_TITLES)),
-            *_launch_cells(row[0]),
-        ]
-    cells: list[Cell] = []
-    for outcome in row:
-        cells += [
             number(outcome.kernel.registers if outcome.kernel else None),
             *_launch_cells(outcome),
         ]
-    return cells
+
+    header = [title for device in devices for title in (f"{device}: Regs", *_LAUNCH_HEADER)]
+    return header, [[cell for outcome in row for cell in cells(outcome)] for row in rows]
 
 
 def _table(rows: list[list[Outcome]], devices: Sequence[str], names: list[str]) -> Table:
-    header = [*FIGURE_TITLES, *_LAUNCH_HEADER]
-    if len(devices) > 1:
-        header = [title for device in devices for title in (f"{device}: Regs", *_LAUNCH_HEADER)]
+    header, body = _side_by_side(rows, devices) if len(devices) > 1 else _one_device(rows)
     return Table(
         [*header, "Kernel"],
-        ([*_cells(row), name] for row, name in zip(rows, names, strict=True)),
+        ([*cells, name] for cells, name in zip(body, names, strict=True)),
         (i for i, title in enumerate(header) if title not in ("Arch", "Limited by")),
+        ends_in_name=True,
     )
 
 
@@ -96,28 +128,12 @@ def as_text(rows: list[list[Outcome]], devices: Sequence[str]) -> str:
     header, starts = _laid_out(rows, devices)
     labels = _labels(rows, _UNLIMITED)
     return "\n".join(
-        [header, *(a + labels[row[0].name] for a, row in zip(starts, rows, strict=True))]
+        [header, *(start + label for start, label in zip(starts, labels, strict=True))]
     )
 
 
 def as_table(rows: list[list[Outcome]], devices: Sequence[str], width: int) -> Table:
-    """Build the table for a terminal.
-
-    Names are cut to fit, unless it is so narrow that rows become records.
-    """
+    """Build the table for a terminal. Names are cut to fit beside the figures, or above them."""
     room = width - len(_laid_out(rows, devices)[1][0])
-    labels = _labels(rows, room if room >= _NARROWEST_NAME else _UNLIMITED)
-    return _table(rows, devices, [labels[row[0].name] for row in rows])
-
-
-def notes_on(outcomes: list[Outcome]) -> list[Block]:
-    problems: dict[str, str] = {}
-    for outcome in outcomes:
-        if outcome.problem and not outcome.refused:
-            problems.setdefault(outcome.problem, outcome.about(outcome.problem))
-    notes = list(problems.values())[:_PROBLEMS_SHOWN]
-    if any(outcome.kernel and outcome.kernel.relocatable for outcome in outcomes):
-        notes.append(f"This is {UNLINKED}.")
-    if any(outcome.kernel and outcome.kernel.relocatable is None for outcome in outcomes):
-        notes.append("Compiler output leaves out launch bounds, which may need a smaller block.")
-    return [Note(Styled(note, "dim")) for note in notes]
+    labels = _labels(rows, room if room >= _NARROWEST_NAME else max(width, _NARROWEST_NAME))
+    return _table(rows, devices, labels)

@@ -1,4 +1,4 @@
-"""The kernels of every cubin in a binary. Only a few cubins at a time are mapped or decompressed."""
+"""Reads the cubins and PTX of a binary. Only a few at a time are mapped or decompressed."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from importlib import import_module
 
 from gpuprobe import _core
 from gpuprobe._base.errors import Error, FormatError
+from gpuprobe._binaries.sources import MAX_GROWTH, most_unpacked
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,20 +18,20 @@ if TYPE_CHECKING:
     from gpuprobe._binaries.sources import Source
 
 MAX_CUBIN = 1 << 30
-MAX_GROWTH = 100  # of a whole file; NVIDIA's libraries grow up to 10 times
-ALWAYS_ALLOWED = 256 << 20  # since one small cubin of zeros can grow far more
 _WORTH_THREADS = 32 << 20
-_MOST_THREADS = 4
-_BATCH = 32
+_LARGEST_ON_THREADS = 128 << 20
+_MOST_THREADS = 8
+_BATCH = 64
+DECOMPRESSORS = ("lz4", "zstandard")
 
 
 def _library(name: str) -> Any:
     try:
         return import_module(name)
-    except ImportError:
+    except ImportError as error:
+        package = name.partition(".")[0]
         raise Error(
-            f"reading compressed cubins needs the package {name.partition('.')[0]}: "
-            "pip install 'gpuprobe[binaries]'"
+            f"reading compressed code needs the package {package} ({error}): pip install {package}"
         ) from None
 
 
@@ -53,47 +54,64 @@ def _from_zstd(data: bytes, size: int) -> bytes | None:
         return None
 
 
-def _read_image(file: Source, image: _core.Image) -> list[_core.CubinKernel]:
+def _unpack(file: Source, image: _core.Image) -> bytes:
+    stored = file.read(image["offset"], image["stored_size"])
+    if image["compression"] is None:
+        return stored
+    data = (_from_lz4 if image["compression"] == "lz4" else _from_zstd)(stored, image["size"])
+    if data is None or len(data) != image["size"]:
+        kind = "a cubin" if is_cubin(image) else "PTX"
+        raise FormatError(f"corrupt: {kind} is not the {image['compression']} data that it claims")
+    return data
+
+
+def is_cubin(image: _core.Image) -> bool:
+    return image["target"].startswith("sm_")
+
+
+def read_cubin(file: Source, image: _core.Image) -> _core.Cubin:
     if image["compression"] is None:
         return _core.read_cubin(file.handle, image["offset"], image["size"])
-    decompress = _from_lz4 if image["compression"] == "lz4" else _from_zstd
-    cubin = decompress(file.read(image["offset"], image["stored_size"]), image["size"])
-    if cubin is None or len(cubin) != image["size"]:
-        raise FormatError(f"corrupt: a cubin is not the {image['compression']} data that it claims")
-    return _core.read_cubin(cubin, 0, len(cubin))
+    return _core.read_cubin(_unpack(file, image), 0, image["size"])
 
 
-def _check_sizes(file: Source, cubins: list[_core.Image]) -> None:
-    sizes = [image["size"] for image in cubins]
-    if max(sizes) > MAX_CUBIN:
+def ptx_has_kernel(file: Source, image: _core.Image) -> bool:
+    return b".entry" in _unpack(file, image)
+
+
+def check_sizes(file: Source, images: list[_core.Image]) -> None:
+    """Refuse images that claim to unpack to more than the stated limits."""
+    sizes = [image["size"] for image in images]
+    if max(sizes, default=0) > MAX_CUBIN:
         raise FormatError(
             f"a cubin claims {max(sizes):,} bytes, over the limit of {MAX_CUBIN >> 30} GiB"
         )
-    if sum(sizes) > max(MAX_GROWTH * file.size, ALWAYS_ALLOWED):
+    if sum(sizes) > most_unpacked(file.size):
         raise FormatError(
             f"its cubins claim {sum(sizes):,} bytes, over the limit of {MAX_GROWTH} times its size"
         )
 
 
-def _read_images(file: Source, cubins: list[_core.Image]) -> Iterator[list[_core.CubinKernel]]:
+def _read_images(file: Source, cubins: list[_core.Image]) -> Iterator[_core.Cubin]:
     """Read the cubins, on several threads if that pays. Decompressing releases the GIL."""
     sizes = [image["size"] for image in cubins if image["compression"]]
     # Several huge cubins at once would multiply the memory.
-    if sum(sizes) < _WORTH_THREADS or max(sizes) > _WORTH_THREADS:
-        yield from (_read_image(file, image) for image in cubins)
+    if sum(sizes) < _WORTH_THREADS or max(sizes) > _LARGEST_ON_THREADS:
+        yield from (read_cubin(file, image) for image in cubins)
         return
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_THREADS)) as pool:
         for start in range(0, len(cubins), _BATCH):
             # A whole batch before any of it is used, so that no thread outlives the open file.
-            yield from list(pool.map(partial(_read_image, file), cubins[start : start + _BATCH]))
+            yield from list(pool.map(partial(read_cubin, file), cubins[start : start + _BATCH]))
 
 
 def read_cubins(file: Source, cubins: list[_core.Image]) -> Iterator[dict[str, Any]]:
     """Return the fields of each kernel in `cubins`, which are images of `file`."""
-    _check_sizes(file, cubins)
-    for kernels, image in zip(_read_images(file, cubins), cubins, strict=True):
+    check_sizes(file, cubins)
+    for cubin, image in zip(_read_images(file, cubins), cubins, strict=True):
+        kernels = cubin["kernels"]
         own, listed = kernels[0]["arch"] if kernels else image["target"], image["target"]
         if own.rstrip("af") != listed.rstrip("af"):
             raise FormatError(f"corrupt: a cubin for {own} is listed as {listed}")

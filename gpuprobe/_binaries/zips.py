@@ -1,0 +1,102 @@
+"""Reads the members of a wheel or a zip file. No member's name ever becomes a path on disk."""
+
+from __future__ import annotations
+
+import io
+import os
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from gpuprobe._base.errors import FormatError
+from gpuprobe._binaries.sources import MAX_FILE, MAX_GROWTH, Source, most_unpacked
+
+MAX_MEMBERS = 500_000
+_HELD_IN_MEMORY = 16 << 20  # a larger member goes into a temporary file that has no name
+_IS_ENCRYPTED = 0x1
+# Python unpacks the other methods without any bound on their size.
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+
+
+@contextmanager
+def _as_format_error() -> Iterator[None]:
+    try:
+        yield
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        NotImplementedError,
+        ValueError,
+        OverflowError,
+    ) as error:
+        if isinstance(error, FormatError):
+            raise
+        raise FormatError(f"the zip file is damaged or cut short ({error})") from None
+
+
+class Zip:
+    def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
+        self.archive = archive
+        self.entries = [entry for entry in archive.infolist() if not entry.filename.endswith("/")]
+        self.allowance = most_unpacked(size)
+        if len(self.entries) > MAX_MEMBERS:
+            raise FormatError(f"over the limit of {MAX_MEMBERS:,} members in a zip file")
+
+    @contextmanager
+    def stream(self, entry: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+        if entry.flag_bits & _IS_ENCRYPTED or entry.compress_type not in _METHODS:
+            raise FormatError(
+                "it is encrypted, or compressed with other than deflate: unpack it first"
+            )
+        with _as_format_error(), self.archive.open(entry) as stream:
+            yield stream
+
+    def head(self, entry: zipfile.ZipInfo, size: int) -> bytes:
+        with self.stream(entry) as stream:
+            return stream.read(size)
+
+    def sibling(self, entry: zipfile.ZipInfo, size: int, suffix: str) -> bytes | None:
+        try:
+            return self.head(
+                self.archive.getinfo(os.path.splitext(entry.filename)[0] + suffix), size
+            )
+        except KeyError:
+            return None
+
+    @contextmanager
+    def opened(self, entry: zipfile.ZipInfo) -> Iterator[Source]:
+        """Unpack a member. Python stops at the size that it claims, and checks its checksum."""
+        if entry.file_size > min(self.allowance, MAX_FILE):
+            raise FormatError(
+                f"it claims {entry.file_size:,} bytes, which takes the zip file over the limit of "
+                f"{MAX_GROWTH} times its size, or of {MAX_FILE >> 30} GiB for one file"
+            )
+        self.allowance -= entry.file_size
+        if entry.file_size <= _HELD_IN_MEMORY:
+            data = self.head(entry, entry.file_size + 1)
+            yield Source(data, len(data))
+            return
+        with tempfile.TemporaryFile() as copy:
+            with self.stream(entry) as stream:
+                shutil.copyfileobj(stream, copy, 1 << 20)
+            copy.flush()
+            yield Source(copy.fileno(), copy.tell())
+
+
+@contextmanager
+def open_zip(file: Source) -> Iterator[Zip]:
+    handle = file.handle
+    with (
+        io.BytesIO(handle)
+        if isinstance(handle, bytes)
+        else open(handle, "rb", closefd=False) as stream
+    ):
+        with _as_format_error():
+            archive = zipfile.ZipFile(stream)
+        with archive:
+            yield Zip(archive, file.size)

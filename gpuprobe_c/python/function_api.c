@@ -1,0 +1,38 @@
+/* The driver's attributes of a kernel that another library has loaded. */
+#include "python/module.h"
+
+#include "gpu/function.h"
+
+static PyObject *read_function(PyObject *module, PyObject *args) {
+    PyObject *address = NULL;
+    gp_error error = GP_NO_ERROR(-1);
+    if (!PyArg_ParseTuple(args, "O!i", &PyLong_Type, &address, &error.device)) {
+        return NULL;
+    }
+    void *handle = PyLong_AsVoidPtr(address);
+    if (!handle) {
+        return PyErr_Occurred()
+                   ? NULL
+                   : gp_raise_as(module, GP_ArgumentError, "the kernel's handle is null");
+    }
+    gp_function function;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool ok = gp_read_function(handle, error.device, &function, &error);
+    PyEval_RestoreThread(thread);
+    if (!ok) {
+        return gp_raise(module, &error);
+    }
+    PyObject *fields = PyDict_New();
+    ok = fields && gp_put(fields, "name", gp_text_or_none(function.name));
+#define X(name, attribute) ok = ok && gp_put(fields, #name, PyLong_FromLong(function.name));
+    GP_FUNCTION_ATTRIBUTES(X)
+#undef X
+    return gp_finish(fields, ok);
+}
+
+PyMethodDef gp_function_methods[] = {
+    {"read_function", read_function, METH_VARARGS,
+     "read_function(handle, device, /)\n--\n\n"
+     "Read a CUfunction's attributes, or a CUkernel's on `device` if that is not -1."},
+    {0},
+};

@@ -1,0 +1,146 @@
+"""The four answers of Targets.verdict, for single libraries and for wheels."""
+
+import zipfile
+
+import pytest
+
+from cuda_files import (
+    PTX_HEADER,
+    assemble,
+    container,
+    cubin,
+    entry,
+    fatbin,
+    from_toolkit,
+    host_file,
+    listing,
+    nvcc,
+)
+from gpuprobe import binary_targets
+
+
+def answer(source, device, **keywords):
+    return binary_targets(source).verdict(device, **keywords).verdict
+
+
+def without_kernels(arch):
+    return container(entry(arch, assemble(arch, text=PTX_HEADER.replace("sm_80", "sm_75"))[0]))
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A folder with a library for sm_90 alone, one for sm_80 too, and one of host code."""
+    (folder := tmp_path / "pkg").mkdir()
+    for name, code in (
+        ("new", listing("sm_90")),
+        ("both", listing("sm_80", "sm_90")),
+        ("host", None),
+    ):
+        built = host_file(tmp_path / f"lib{name}.so", {".nv_fatbin": code} if code else {})
+        built.rename(folder / built.name)
+    (folder / "__init__.py").write_text("")
+    with zipfile.ZipFile(tmp_path / "pkg.whl", "w", zipfile.ZIP_DEFLATED) as wheel:
+        for path in folder.iterdir():
+            wheel.write(path, f"pkg/{path.name}")
+    return folder
+
+
+def test_a_cubin_without_a_kernel_counts_for_nothing():
+    linked = without_kernels("sm_75") + fatbin("sm_90")
+    assert binary_targets(linked).cubin == ("sm_90",)
+    assert (answer(linked, "T4"), answer(linked, "H100")) == ("fail", "pass")
+    assert answer(without_kernels("sm_75"), "T4") == "skip"
+    assert answer(container(entry("compute_80", PTX_HEADER.encode())), "H100") == "skip"
+
+
+@pytest.mark.parametrize(
+    "hidden", [lambda: fatbin("sm_90", compression="lz4"), lambda: cubin("sm_90")]
+)
+def test_code_among_plain_data_is_found(tmp_path, hidden):
+    look_alikes = b"\x50\xed\x55\xba\x01\x00\x10\x00" + b"\xff" * 8 + b"\x7fELF\x02\x01\x01\x33"
+    sections = {".nv_fatbin": without_kernels("sm_75"), ".rodata": look_alikes + hidden()}
+    library = host_file(tmp_path / "lib.so", sections)
+    assert (answer(library, "H100"), answer(library, "T4")) == ("pass", "fail")
+
+
+def test_cufft_runs_on_an_h100():
+    assert answer(from_toolkit("lib64/libcufft.so*"), "H100") == "pass"
+
+
+def test_a_desktop_cubin_on_a_jetson_is_not_promised():
+    assert answer(listing("sm_80"), "sm_87") == "warn"
+    assert answer(listing("sm_80", "compute_80"), "sm_87") == "pass"
+    assert answer(listing("sm_87"), "sm_87") == "pass"
+
+
+def test_code_that_cannot_be_read_is_no_yes():
+    assert answer(container(entry("sm_90", b"junk", compression="zstd", size=99)), "H100") == "warn"
+    assert answer(listing("lto_90"), "H100") == "warn"
+
+
+def test_zstd_needs_a_driver_that_unpacks_it():
+    packed = listing("sm_80", compression="zstd")
+    assert [answer(packed, "A100", cuda_driver=v) for v in ("12.0", "12.4")] == ["fail", "pass"]
+    assert answer(listing("sm_80", compression="lz4"), "A100", cuda_driver="12.0") == "pass"
+
+
+def test_a_cubin_needs_a_driver_of_its_toolkits_generation(tmp_path):
+    assert [answer(cubin("sm_80"), "A100", cuda_driver=v) for v in ("11.8", "12.0")] == [
+        "fail",
+        "pass",
+    ]
+    (tmp_path / "k.cu").write_text("__global__ void k() {}")
+    nvcc("-cubin", "-arch=sm_80", "k.cu", cwd=tmp_path)
+    if "release 13" in nvcc("--version"):
+        assert answer(tmp_path / "k.cubin", "A100", cuda_driver="12.9") == "fail"
+
+
+def test_a_library_that_serves_a_gpu_only_in_part():
+    general, newer = listing("sm_75", "sm_90"), listing("sm_90")
+    assert answer(general + newer, "T4") == "warn"
+    assert answer(general + newer, "H100") == "pass"
+    tuned_for_each = binary_targets(general + newer * 3 + listing("sm_75")).verdict("T4")
+    assert (tuned_for_each.verdict, "only for sm_90" in tuned_for_each.message) == ("pass", True)
+
+
+def test_the_ptx_of_a_device_link_serves_for_its_result(tmp_path):
+    sections = {
+        ".nv_fatbin": listing("sm_80"),
+        "__nv_relfatbin": listing("sm_80", "compute_80") * 3,
+    }
+    targets = binary_targets(host_file(tmp_path / "lib.so", sections))
+    for verdict in map(targets.verdict, ("A100", "H100")):
+        assert (verdict.verdict, "only" in verdict.message) == ("pass", False)
+
+
+@pytest.mark.parametrize("suffix", ["", ".whl"])
+def test_a_package_names_the_libraries_that_lack_code(package, suffix):
+    source = f"{package}{suffix}"
+    assert answer(source, "H100") == "pass"
+    verdict = binary_targets(source).verdict("A100")
+    assert verdict.verdict == "fail"
+    assert [name in verdict.message for name in ("libnew", "libboth", "libhost")] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_an_unreadable_library_makes_a_package_uncertain(package):
+    (package / "libcut.so").write_bytes((package / "libnew.so").read_bytes()[:3000])
+    assert (answer(package, "H100"), answer(package, "A100")) == ("warn", "fail")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "exit_code", "text"),
+    [
+        ("pkg/libnew.so pkg/libhost.so --device H100", 0, "nothing to run"),
+        ("pkg.whl --device H100", 0, "pkg.whl/pkg/libnew.so"),
+        ("pkg --device A100", 4, "cannot run 1 of 2: pkg/libnew.so"),
+        ("pkg/libboth.so --device sm_87", 0, "cannot tell"),
+        ("pkg/libboth.so absent.so --device H100", 2, "yes: "),
+    ],
+)
+def test_the_command_exits_4_only_for_a_no(host, package, arguments, exit_code, text):
+    done = host.cli("inspect", "--targets", *arguments.split(), cwd=package.parent)
+    assert (done.returncode, text in done.stdout) == (exit_code, True), done.stdout

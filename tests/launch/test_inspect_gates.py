@@ -1,0 +1,189 @@
+"""inspect in CI: failed builds, baselines, limits, and what a terminal gets of a large library."""
+
+import json
+import os
+import pty
+
+import pytest
+
+import gpuprobe
+from cuda_files import ROOT, cubin, cubin_without_spills
+
+
+def log(name, registers=32, stack=0, spills=0, arch="sm_90"):
+    return (
+        f"ptxas info    : Compiling entry function '{name}' for '{arch}'\n"
+        f"ptxas info    : Function properties for {name}\n"
+        f"    {stack} bytes stack frame, {spills} bytes spill stores, {spills} bytes spill loads\n"
+        f"ptxas info    : Used {registers} registers, used 0 barriers\n"
+    )
+
+
+OLD = log("steady") + log("tuned", 64, 16, 8) + log("dropped")
+ERRORS = [
+    "ptxas error   : Entry function '_Z1kPf' uses too much shared data (0xc400 bytes, 0xc000 max)",
+    "ptxas /tmp/k.ptx, line 27; fatal   : Parsing error near 'x': syntax error",
+    'second.cu(3): error: expected a ";"',
+    "second.cu:1:10: fatal error: absent.h: No such file or directory",
+    "\x1b[01mhost.cpp:4:2:\x1b[m \x1b[01;31merror: \x1b[m'x' was not declared in this scope",
+    "nvcc fatal   : Unsupported gpu architecture 'compute_35'",
+    "nvlink error   : Undefined reference to '_Z1fv' in 'k.o'",
+    "k.cu:(.text+0x1): undefined reference to `f()'",
+    "collect2: error: ld returned 1 exit status",
+    "k.obj : error LNK2019: unresolved external symbol f",
+    "make[2]: *** [Makefile:4: k.o] Killed",
+    "ninja: build stopped: subcommand failed.",
+]
+HARMLESS = [
+    "nvcc -Werror all-warnings -c error.cu -o error.o",
+    'k.cu(3): warning #177-D: variable "error" was declared but never referenced',
+    '   12 |   puts("k.cu:1: error: no GPU");',
+    "[ 50%] Building CUDA object src/error/fatal.cu.o",
+    "    0 Error(s)",
+]
+
+
+@pytest.fixture
+def ci(host):
+    (host.folder / "old.log").write_text(OLD)
+    return host
+
+
+@pytest.mark.parametrize("error", ERRORS)
+def test_a_log_with_an_error_is_refused(error):
+    for text in (f"{OLD}{error}\n", f"{error}\n{OLD}", error):
+        with pytest.raises(gpuprobe.FormatError, match="the build failed"):
+            gpuprobe.read_kernels(text.encode())
+
+
+@pytest.mark.parametrize("line", HARMLESS)
+def test_the_word_error_alone_fails_nothing(line):
+    assert len(gpuprobe.read_kernels(f"{line}\n{log('error_kernel')}".encode())) == 1
+
+
+@pytest.mark.parametrize(
+    "command", ["inspect -", "inspect old.log - --no-spills", "kernel-config - --device H100"]
+)
+def test_a_failed_build_exits_4_with_the_compilers_words(ci, command):
+    done = ci.cli(*command.split(), input=f"{ERRORS[0]}\n{log('k')}")
+    assert done.returncode == 4
+    assert "uses too much shared data" in " ".join((done.stdout + done.stderr).split())
+
+
+def test_tritons_error_gets_the_command_that_explains_it(host):
+    error = (
+        "OutOfResources: out of resource: shared memory, Required: 73728, Hardware limit: 65536."
+    )
+    done = host.cli("inspect", "-", input=error)
+    assert (done.returncode, "Triton's error" in done.stdout) == (4, True)
+    command = done.stdout.split("`")[1].split()
+    assert command == [
+        "gpuprobe",
+        "kernel-config",
+        "--device",
+        "sm_75",
+        "--dynamic-shared-memory",
+        "73728",
+    ]
+    assert "65536" in host.cli(*command[1:]).stderr
+
+
+def against(ci, text, baseline="old.log", *, exit_code):
+    (ci.folder / "new.log").write_text(text)
+    return ci.json("inspect", "new.log", "--baseline", baseline, exit_code=exit_code)
+
+
+def test_kernels_that_are_new_gone_or_better_are_listed_and_pass(ci):
+    document = against(ci, log("steady") + log("tuned", 40) + log("added", 200), exit_code=0)
+    changes = {change["name"]: change for change in document["changes"]}
+    assert {name: c["change"] for name, c in changes.items()} == {
+        "tuned": "changed",
+        "added": "new",
+        "dropped": "gone",
+    }
+    assert changes["tuned"]["figures"]["registers"] == {"old": 64, "new": 40}
+    assert "registers 64 -> 40" in ci.cli("inspect", "new.log", "--baseline", "old.log").stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "failure"),
+    [
+        (log("steady", 64), "occupancy fell from 100.0% to 50.0%"),
+        (log("steady", stack=8), "stack grew from 0 to 8"),
+        (log("tuned", 64, 16, 12), "spill stores grew from 8 to 12"),
+        (log("steady") + log("steady", 64), "occupancy fell"),
+        (log("other"), "no kernel in common"),
+    ],
+)
+@pytest.mark.parametrize("baseline", ["old.log", "old.json"])
+def test_a_kernel_that_got_worse_fails(ci, text, failure, baseline):
+    (ci.folder / "old.json").write_text(json.dumps(ci.json("inspect", "old.log")), "utf-16")
+    assert failure in against(ci, text, baseline, exit_code=4)["failures"][0]
+
+
+def test_json_that_the_first_release_saved_is_a_baseline(ci):
+    saved = ROOT / "tests/data/inspect-format-1.json"
+    assert against(ci, OLD, saved, exit_code=0)["changes"] == []
+    assert "occupancy fell" in against(ci, log("steady", 64), saved, exit_code=4)["failures"][0]
+
+
+def test_a_folder_is_a_baseline(host):
+    for folder, build in (("old", cubin_without_spills), ("new", cubin)):
+        (host.folder / folder).mkdir()
+        (host.folder / folder / f"{folder}.cubin").write_bytes(build("sm_90"))
+    assert host.json("inspect", "old", "--baseline", "old")["changes"] == []
+    assert (
+        "stack grew" in host.json("inspect", "new", "--baseline", "old", exit_code=4)["failures"][0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"format_version": 1, "kernels": [{"registers": "many"}]}', "is damaged"),
+        ('{"format_version": 1, "kernels": [', "is damaged"),
+        ('{"format_version": 2}', "Upgrade gpuprobe"),
+        ('{"format_version": 1, "omitted": 4, "kernels": []}', "without --top"),
+        ("", "it is empty"),
+    ],
+)
+def test_a_baseline_that_cannot_be_trusted_passes_nothing(ci, text, message):
+    (ci.folder / "old.json").write_text(text)
+    done = ci.cli("inspect", "old.log", "--baseline", "old.json")
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+
+
+def test_top_shows_the_worst_and_the_checks_still_see_all(ci):
+    (ci.folder / "new.log").write_text(
+        log("small", 16) + log("large", 200) + log("spilling", 24, 8, 8)
+    )
+
+    def names(*flags, exit_code=0):
+        return [
+            k["name"] for k in ci.json("inspect", "new.log", *flags, exit_code=exit_code)["kernels"]
+        ]
+
+    assert names("--sort", "registers") == ["large", "spilling", "small"]
+    assert names("--top", "2") == ["spilling", "large"]
+    assert names("--top", "1", "--max-registers", "199", exit_code=4) == ["spilling"]
+    assert len(names("--max-registers", "200")) == 3
+
+
+def test_an_unreadable_file_is_no_pass_and_hides_nothing(ci):
+    document = ci.json("inspect", "old.log", "absent.cubin", "--max-registers", "255", exit_code=2)
+    assert (document["ok"], len(document["kernels"]), len(document["unreadable"])) == (False, 3, 1)
+
+
+def test_a_terminal_gets_a_summary_of_a_large_library(ci):
+    (ci.folder / "new.log").write_text(
+        "".join(log(f"k{n}") for n in range(500)) + log("worst", 255)
+    )
+    assert ci.cli("inspect", "new.log").stdout.count("sm_90") == 501
+    screen, terminal = pty.openpty()
+    with open(screen, "rb", buffering=0) as reader:
+        ci.cli("inspect", "new.log", capture_output=False, stdout=terminal, stderr=-1)
+        shown = reader.read(1 << 16).decode()
+        os.close(terminal)
+    assert "501 kernels" in shown
+    assert shown.index("worst") < shown.index("k0")
+    assert shown.count("\n") < 60
