@@ -6,13 +6,14 @@ from the package nvidia-cuda-cuobjdump. Files are read once first, so times are 
 
 import os
 import shutil
+import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
 
 from timing import processes, python, report, run_once
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def find_cuobjdump() -> str:
@@ -20,6 +21,12 @@ def find_cuobjdump() -> str:
         return found
     package = metadata.distribution("nvidia-cuda-cuobjdump")
     return str(package.locate_file("nvidia/cu13/bin/cuobjdump"))
+
+
+def some_kernel(path: str) -> str:
+    """Name one, from another process: this one's memory would count in its children's peaks."""
+    ask = python(f"import gpuprobe; print(gpuprobe.read_kernels({path!r})[0].name[:200], end='')")
+    return subprocess.check_output(ask, text=True)
 
 
 def compare(title: str, commands: dict[str, list[str]]) -> None:
@@ -42,6 +49,12 @@ def main() -> None:
             "cuobjdump -res-usage": [cuobjdump, "-res-usage", path],
             "read_kernels": python(f"import gpuprobe; gpuprobe.read_kernels({path!r})"),
             "gpuprobe inspect": [*inspect, path],
+            "gpuprobe inspect --kernel": [
+                *inspect,
+                path,
+                "--kernel",
+                read_kernels(path)[0].name[:200],
+            ],
         }
         targets = {
             "cuobjdump -lelf -lptx": [cuobjdump, "-lelf", "-lptx", path],

@@ -16,7 +16,7 @@ from fakes import inside
 from gpuprobe import _core
 
 CODE = 999  # "unknown error", to CUDA and to NVML
-REPEATS = 12
+REPEATS, STRETCHES = 12, 8
 
 
 class _Statistics(ctypes.Structure):
@@ -48,9 +48,8 @@ def host_memory():
     """Python's blocks, which every leaked reference keeps, and the bytes that C has taken."""
     gc.collect()
     sys._clear_type_cache()  # it keeps names alive
-    return sys.getallocatedblocks(), _mallinfo().values[4] + _mallinfo().values[
-        7
-    ]  # mapped, and in use
+    mapped, in_use = _mallinfo().values[4], _mallinfo().values[7]
+    return sys.getallocatedblocks(), mapped + in_use
 
 
 def belongings():
@@ -85,6 +84,21 @@ def calls_of(setup, work):
     return collections.Counter(names)
 
 
+def least_growth(work):
+    """A leak grows in every stretch. A cache fills up once, and a thread frees its memory late."""
+    least, before = [sys.maxsize, sys.maxsize], None
+    for _ in range(STRETCHES):
+        for _ in range(REPEATS):
+            work()
+        after = host_memory()
+        if before:
+            least = [min(low, b - a) for low, a, b in zip(least, before, after, strict=True)]
+        if least[0] < REPEATS and least[1] < REPEATS * 32:
+            break
+        before = after
+    return least
+
+
 def with_fault(setup, work, call, number):
     exec(setup)
     inside.change("log", None)
@@ -97,16 +111,7 @@ def with_fault(setup, work, call, number):
     outcome = fail()
     left = set(collections.Counter(inside.held()) - held)
     assert belongings() == had
-    growth = None
-    if not left:
-        samples = []
-        for _ in range(3):
-            for _ in range(REPEATS):
-                fail()
-            samples.append(host_memory())
-        # A leak grows in every stretch. A cache fills up once.
-        growth = [min(b - a, c - b) for a, b, c in zip(*samples, strict=True)]
-    return outcome, left, growth
+    return outcome, left, None if left else least_growth(fail)
 
 
 def sweep(setup, work):

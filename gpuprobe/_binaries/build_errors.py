@@ -44,9 +44,7 @@ _OUT_OF_RESOURCES = re.compile(
 
 
 def _triton_error(resource: str, required: str, limit: str) -> str:
-    found = (
-        f"this is Triton's error: a kernel needs {required} of {resource}, and the GPU has {limit}"
-    )
+    found = f"this is Triton's error: a kernel is out of {resource} ({required}, over the GPU's {limit})"
     flags = {"shared memory": "--dynamic-shared-memory", "threads": "--block-size"}
     if resource not in flags:
         return found

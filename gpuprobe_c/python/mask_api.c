@@ -24,7 +24,11 @@ static bool open_texts(PyObject *list, texts *found) {
         return false;
     }
     found->items = (const char **)PyMem_Calloc((size_t)found->count + 1, sizeof *found->items);
-    bool ok = found->items || PyErr_NoMemory();
+    if (!found->items) {
+        PyErr_NoMemory();
+        return false;
+    }
+    bool ok = true;
     for (Py_ssize_t i = 0; ok && i < found->count; i++) {
         PyObject *bytes = gp_encode(PyList_GetItem(list, i));
         found->items[i] = bytes ? PyBytes_AsString(bytes) : NULL;

@@ -87,6 +87,10 @@ def is_right(function, call, outcome):
         return isinstance(outcome, gpuprobe.Status) or call.startswith(
             ("nvmlInit", "nvmlDeviceGetCount")
         )
+    if isinstance(outcome, gpuprobe.KernelConfig) and outcome.cluster_size:
+        return (
+            "sm_groups" in outcome.assumed or call in RELEASES
+        )  # the model stands in, and says so
     if call.startswith("nvml") or call in QUESTIONS:
         return not isinstance(outcome, Exception)
     if function == "get_gpu_info":

@@ -18,7 +18,7 @@ _LARGEST_FILE = 512 << 20
 _HEAD = 4096
 _FORMAT_VERSION = 1
 _NUMBERS = (
-    *("registers", "static_shared_memory", "dynamic_shared_memory", "barriers", "max_block_size"),
+    *("registers", "static_shared_memory", "barriers", "max_block_size"),
     *("required_block_size", "stack", "spill_stores", "spill_loads"),
 )
 
@@ -50,9 +50,16 @@ def _whole(value: object) -> int | None:
     return int(value)
 
 
+def _share(value: float | None) -> float:
+    if value is not None and not 0 <= value <= 1:
+        raise ValueError
+    return float(value or 0)
+
+
 def _kernel(entry: Mapping[str, Any]) -> Kernel:
     """Build a saved kernel. A field that an earlier release did not write is None."""
-    fields: dict[str, Any] = {key: _whole(entry.get(key)) for key in _NUMBERS}
+    fields: dict[str, Any] = {key: _whole(entry[key]) for key in _NUMBERS}
+    fields["dynamic_shared_memory"] = _whole(entry.get("dynamic_shared_memory"))
     fields |= {key: entry[key] for key in ("name", "mangled_name", "arch", "file")}
     cluster = entry.get("cluster_size")
     fields["cluster_size"] = cluster and tuple(map(_whole, cluster))
@@ -83,9 +90,7 @@ def _saved_entries(label: str, data: bytes) -> list[tuple[Kernel, object, float]
                 f"{label} lacks some kernels: save it without --top, and with every file read"
             )
         built = (entry for entry in document["kernels"] if entry["registers"] is not None)
-        return [
-            (_kernel(entry), entry["device"], float(entry["occupancy"] or 0)) for entry in built
-        ]
+        return [(_kernel(entry), entry["device"], _share(entry["occupancy"])) for entry in built]
     except FormatError:
         raise
     except (ValueError, TypeError, LookupError, RecursionError, OverflowError):
