@@ -49,12 +49,7 @@ def main() -> None:
             "cuobjdump -res-usage": [cuobjdump, "-res-usage", path],
             "read_kernels": python(f"import gpuprobe; gpuprobe.read_kernels({path!r})"),
             "gpuprobe inspect": [*inspect, path],
-            "gpuprobe inspect --kernel": [
-                *inspect,
-                path,
-                "--kernel",
-                read_kernels(path)[0].name[:200],
-            ],
+            "gpuprobe inspect --kernel": [*inspect, path, "--kernel", some_kernel(path)],
         }
         targets = {
             "cuobjdump -lelf -lptx": [cuobjdump, "-lelf", "-lptx", path],

@@ -9,6 +9,7 @@ enum {
     DEFAULT_STACK = 1024, /* what a new context has set aside for each thread */
     MAX_STACK = 512 << 10,
     STACK_UNIT = 16,
+    DRIVERS_STACK = 576, /* its own bytes for each thread, fitted to what launches took on Hopper */
     STACKS_UNIT = 2 << 20, /* all stacks together take whole pages */
 };
 
@@ -119,8 +120,8 @@ static bool size_stacks(const gp_launch_request *request, gp_launch *launch) {
         return true;
     }
     int64_t growth = request->stack > DEFAULT_STACK ? request->stack - DEFAULT_STACK : 0;
-    growth = rounded_up(growth, STACK_UNIT);
-    double bytes = (double)growth * gpu->sm.threads * (double)gpu->sm_count;
+    double threads = (double)gpu->sm.threads * (double)gpu->sm_count;
+    double bytes = (double)rounded_up(growth, STACK_UNIT) * threads;
     if (bytes > (gpu->total_memory == GP_UNKNOWN ? 0x1p62 : (double)gpu->total_memory)) {
         return gp_refuse(launch,
                          "a stack of %" PRId64
@@ -128,7 +129,9 @@ static bool size_stacks(const gp_launch_request *request, gp_launch *launch) {
                          "%.1f GiB, which is more memory than it has",
                          request->stack, bytes / (1 << 30));
     }
-    launch->local_memory = rounded_up((int64_t)bytes, STACKS_UNIT);
+    int64_t before = (int64_t)(threads * (DEFAULT_STACK + DRIVERS_STACK));
+    launch->local_memory =
+        rounded_up(before + (int64_t)bytes, STACKS_UNIT) - rounded_up(before, STACKS_UNIT);
     return true;
 }
 

@@ -19,7 +19,7 @@ import gpuprobe
 
 LOCAL_SIZE, LARGE_CLUSTERS = 3, 14
 CLUSTER_DIMENSION = 4
-STACKS = (512, 1024, 1032, 1500, 4096, 5000, 7768, 20000, 32768)
+STACKS = (512, *range(1032, 1288, 16), 1500, 4096, 5000, 7768, 20000, 32768)
 
 # Each thread that has an element counts it, and the first tells the size of its cluster.
 SOURCE = r"""

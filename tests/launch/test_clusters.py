@@ -133,7 +133,10 @@ def test_the_driver_counts_clusters_once_there_is_a_context(machine):
     assert card.run(count, True) == (132 // 12, False)
 
 
-@pytest.mark.parametrize(("stack", "taken"), [(512, 0), (1504, 130023424), (32768, 8581545984)])
+@pytest.mark.parametrize(
+    ("stack", "taken"),
+    [(512, 0), (1032, 4194304), (1504, 130023424), (5000, 1075838976), (32768, 8581545984)],
+)
 def test_local_memory_is_what_a_launch_took(stack, taken):
     dump = f"arch = sm_90\nFunction k:\n REG:9 STACK:{stack} SHARED:0 LOCAL:0 CONSTANT[0]:9 TEXTURE:0 SAMPLER:0\n"
     config = kernel_config(dump.encode(), device="H100")
