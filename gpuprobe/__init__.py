@@ -23,12 +23,14 @@ _HOMES = {
     "LaunchError": "_base.errors",
     "MaxAlloc": "_devices",
     "Measurement": "_stress",
+    "MemoryBreakdown": "_devices.breakdown",
     "MemoryInfo": "_devices",
     "NoDeviceError": "_base.errors",
     "Report": "_base.report",
     "Snapshot": "_snapshots",
     "Status": "_machine.status",
     "Targets": "_binaries",
+    "Usage": "_devices.tracking",
     "bench": "_stress",
     "binary_targets": "_binaries",
     "check": "_gate",
@@ -41,11 +43,13 @@ _HOMES = {
     "kernel_config": "_launch",
     "load_snapshot": "_snapshots",
     "max_alloc": "_devices",
+    "memory_breakdown": "_devices.breakdown",
     "memory_info": "_devices",
     "read_kernels": "_binaries",
     "selftest": "_stress",
     "snapshot": "_snapshots",
     "status": "_devices",
+    "track": "_devices.tracking",
 }
 
 __all__ = list(_HOMES)

@@ -19,6 +19,8 @@ from gpuprobe._devices import (
     memory_info,
     status,
 )
+from gpuprobe._devices.breakdown import MemoryBreakdown, memory_breakdown
+from gpuprobe._devices.tracking import Usage, track
 from gpuprobe._diagnosis import doctor
 from gpuprobe._gate import check
 from gpuprobe._launch import KernelConfig, kernel_config
@@ -44,12 +46,14 @@ __all__ = [
     "LaunchError",
     "MaxAlloc",
     "Measurement",
+    "MemoryBreakdown",
     "MemoryInfo",
     "NoDeviceError",
     "Report",
     "Snapshot",
     "Status",
     "Targets",
+    "Usage",
     "bench",
     "binary_targets",
     "check",
@@ -62,9 +66,11 @@ __all__ = [
     "kernel_config",
     "load_snapshot",
     "max_alloc",
+    "memory_breakdown",
     "memory_info",
     "read_kernels",
     "selftest",
     "snapshot",
     "status",
+    "track",
 ]

@@ -14,6 +14,7 @@ live_devices: dict[int, DeviceProperties]
 
 # constants.c
 INT_MAX: int
+MOST_UNLISTED_MEMORY: int
 WARP_SIZE: int
 MAX_REGISTERS: int
 MAX_BARRIERS: int
@@ -127,10 +128,39 @@ class Mask(TypedDict):
 
 def read_mask(value: str, count: int | None, uuids: list[str] | None, /) -> Mask: ...
 
+# tracker_api.c
+@type_check_only
+class Point(TypedDict):
+    seconds: float
+    used_memory: int | None
+    process_memory: int | None
+    utilization_percent: float | None
+    power_watts: float | None
+
+@type_check_only
+class Watch(TypedDict):
+    peak_memory: int | None
+    peak_process_memory: int | None
+    energy_joules: float | None
+    mean_power_watts: float | None
+    mean_utilization_percent: float | None
+    sm_activity_percent: float | None
+    tensor_activity_percent: float | None
+    max_temperature_celsius: int | None
+    throttled_seconds: float | None
+    xids: list[int] | None
+    shared: bool | None
+    timeline: list[Point]
+
+def start_tracker(uuids: tuple[str, ...], interval: float, memory_only: bool, /) -> object: ...
+def read_tracker(tracker: object, /) -> list[Watch]: ...
+def stop_tracker(tracker: object, /) -> None: ...
+
 # memory_api.c
 @type_check_only
 class Allocation(TypedDict):
-    outcome: Literal["measured", "shared", "integrated", "full", "taken"]
+    outcome: Literal["measured", "shared", "contested", "integrated", "full", "taken"]
+    host_reserve: int
     bytes: int
     free_before: int | None
     free_during: int | None
@@ -138,11 +168,15 @@ class Allocation(TypedDict):
     bad_words: int
     first_bad_offset: int
 
+def context_indices() -> list[int]: ...
+def context_cost(index: int | None, /) -> int: ...
+def allocation_around(index: int, address: int, /) -> tuple[int, int] | None: ...
 def memory_info(index: int | None, uuid: str | None, total: int | None, /) -> MemoryInfo: ...
 def max_alloc(
     index: int | None,
     uuid: str | None,
     integrated: bool | None,
+    total: int | None,
     reserve: int,
     verify: bool,
     force: bool,

@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from importlib import import_module
+from itertools import takewhile
 
 from gpuprobe import __version__
 from gpuprobe._base.errors import (
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 COMMANDS = {
     "info": "describe the GPUs (the default)",
     "max-alloc": "find the largest allocation that succeeds",
+    "track": "run a command, and report its GPU memory and energy",
     "kernel-config": "work out block size, shared memory and occupancy",
     "inspect": "list the kernels or targets of a binary or a compiler log",
     "selftest": "check that the GPUs compute correctly",
@@ -60,7 +62,11 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
     if arguments[:1] == ["--json"] and arguments[1:]:
-        arguments = [*arguments[1:], "--json"]
+        arguments = (
+            [arguments[1], "--json", *arguments[2:]]
+            if arguments[1] in COMMANDS
+            else [*arguments[1:], "--json"]
+        )
     first = arguments[0] if arguments else "info"
     if first in COMMANDS:
         return command_parser(first).parse_args(arguments[1:])
@@ -95,7 +101,7 @@ def _our_bug(error: Exception) -> Error:
 
 
 def _run(arguments: list[str]) -> int:
-    as_json = "--json" in arguments
+    as_json = "--json" in takewhile(lambda word: word != "--", arguments)
     try:
         options = _parse(arguments)
         answer: output.Answer = options.run(options)

@@ -78,11 +78,15 @@ def render(view: list[Block]) -> str:
     return text_printer.render(view, width=line_width(terminal), colour=colour, unicode=unicode)
 
 
+def json_text(data: Mapping[str, object]) -> str:
+    import json
+
+    return json.dumps({"format_version": FORMAT_VERSION, **plain(data)}, indent=2)
+
+
 def show(answer: Answer, as_json: bool) -> None:
     if as_json:
-        import json
-
-        text = json.dumps({"format_version": FORMAT_VERSION, **plain(answer.data)}, indent=2)
+        text = json_text(answer.data)
     else:
         text = answer.view if isinstance(answer.view, str) else render(answer.view)
     if text:

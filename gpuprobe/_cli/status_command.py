@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import time
 
 from gpuprobe import _core
-from gpuprobe._base.errors import ArgumentError
+from gpuprobe._base.deadline import check_timeout
+from gpuprobe._base.errors import ArgumentError, Error
 from gpuprobe._cli.output import Answer, answer_with
 from gpuprobe._devices import status
 from gpuprobe._machine.selection import pick
 from gpuprobe._machine.status import Status
+
+_RETRY_SECONDS = 0.5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,13 +34,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="refresh until Ctrl-C (default: every second)",
     )
+    parser.add_argument("--min-free-memory", metavar="SIZE", help="with --pick: at least this much")
+    parser.add_argument(
+        "--idle", action="store_true", default=None, help="with --pick: with no other process"
+    )
+    parser.add_argument(
+        "--wait", type=float, metavar="SECONDS", help="with --pick: keep trying for this long"
+    )
 
 
 def _read(devices: str | None) -> Status:
     found = status()
     if devices is None:
         return found
-    known = all(gpu.index is not None or gpu.visible is False for gpu in found.gpus)
+    known = found._knows_indices()
     chosen = (pick(found.gpus, text, indices_known=known) for text in devices.split(","))
     return found._replace(gpus=tuple(dict.fromkeys(chosen)))
 
@@ -48,13 +59,30 @@ def _answer(options: argparse.Namespace) -> Answer:
     return answer_with(found)
 
 
+def _pick(options: argparse.Namespace) -> tuple[str, ...]:
+    count = _core.as_integer(options.pick, "--pick", 1, _core.INT_MAX)
+    end = time.monotonic() + (check_timeout(options.wait, "--wait") if options.wait else 0)
+    while True:
+        found = _read(options.device)
+        try:
+            return found.freest(
+                count, min_free_memory=options.min_free_memory, idle=bool(options.idle)
+            )
+        except Error:
+            # No wait brings a GPU that the machine lacks.
+            if (left := end - time.monotonic()) <= 0 or len(found.gpus) < count:
+                raise
+        time.sleep(min(left, _RETRY_SECONDS))
+
+
 def run(options: argparse.Namespace) -> Answer:
     if options.pick is not None:
         if options.all:
             raise ArgumentError("--all cannot be used with --pick, which prints only UUIDs")
-        count = _core.as_integer(options.pick, "--pick", 1, _core.INT_MAX)
-        uuids = _read(options.device).freest(count)
+        uuids = _pick(options)
         return Answer({"uuids": uuids}, ",".join(uuids))
+    if (options.min_free_memory, options.idle, options.wait) != (None, None, None):
+        raise ArgumentError("--min-free-memory, --idle and --wait need --pick")
     if options.watch is not None:
         from gpuprobe._cli.watch import watch
 

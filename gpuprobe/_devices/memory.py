@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import sys
+
 from gpuprobe import _core
 from gpuprobe._base.errors import WrongResultError
 from gpuprobe._base.result import Result
 from gpuprobe._devices.lookup import live_device
+from gpuprobe._machine.host_memory import page_cache_note, read_meminfo
 from gpuprobe._render.blocks import Bar, Block, Fields, Heading, Note
-from gpuprobe._render.units import exact_size, plural
+from gpuprobe._render.units import exact_size, plural, size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any, Literal
 
+_CACHE_WORTH_NAMING = 64 << 20
 _FORCE = "Use force to try it all the same."
 _REASONS = {
     "shared": f"Another process computes on this GPU, and a trial could starve it. {_FORCE}",
+    "contested": f"Another process has been probing this GPU for too long. {_FORCE}",
     "integrated": f"This GPU's memory is the host's, and a trial could freeze the host. {_FORCE}",
     "full": "The GPU is too full for a CUDA context.",
     "taken": "The GPU's compute mode admits no further process.",
@@ -54,7 +60,7 @@ class MaxAlloc(int, Result):
     measured: bool
     verified: bool
     reason: str | None
-    """Why this is an estimate, or why the GPU had no room at all."""
+    """Why this is an estimate, why the GPU had no room at all, or what a framework has cached."""
 
     def __new__(cls, size: int, **values: object) -> MaxAlloc:
         return super().__new__(cls, size)
@@ -91,19 +97,44 @@ def memory_info(device: object = None) -> MemoryInfo:
     return _core.memory_info(gpu.index, gpu.uuid, gpu.total_memory)
 
 
+def _cached_in_frameworks(index: int) -> Iterator[str]:
+    from gpuprobe._devices.pools import TITLES, read_pools
+
+    for pool in read_pools(index, with_layout=False):
+        if pool.cached >= _CACHE_WORTH_NAMING:
+            yield (
+                f"{TITLES[pool.name]} holds a further {size(pool.cached)} in this process, which only it "
+                "can use: gpuprobe.memory_breakdown() says what fits there."
+            )
+
+
+def _reasons(index: int, found: _core.Allocation) -> Iterator[str]:
+    if found["outcome"] in _REASONS:
+        yield _REASONS[found["outcome"]]
+    if found["host_reserve"]:
+        yield f"The estimate leaves the host {size(found['host_reserve'])}."
+        yield page_cache_note(read_meminfo())
+    if not sys.modules.keys().isdisjoint(("torch", "cupy", "jax")):
+        yield from _cached_in_frameworks(index)
+
+
 def max_alloc(
     device: object = None, *, reserve: int | str = 0, verify: bool = False, force: bool = False
 ) -> MaxAlloc:
     """Find the largest single cudaMalloc that succeeds just now and leaves `reserve` bytes free.
 
     For as long as one such allocation takes, this holds all other free memory, so an allocation in
-    another thread can fail meanwhile. `verify` writes a pattern over the block and reads it back;
-    a mismatch raises Error. On a GPU that another process computes on, and on an integrated GPU,
+    another thread can fail meanwhile. Other processes' trials wait their turn.
+
+    `verify` writes a pattern over the block and reads it back; a mismatch raises Error.
+    On a GPU that another process computes on, and on an integrated GPU,
     the result is an estimate unless `force` is given.
     """
     reserve = _core.as_size(reserve, "reserve")
     gpu = live_device(device)
-    found = _core.max_alloc(gpu.index, gpu.uuid, gpu.integrated, reserve, verify, force)
+    found = _core.max_alloc(
+        gpu.index, gpu.uuid, gpu.integrated, gpu.total_memory, reserve, verify, force
+    )
     if found["bad_words"]:
         raise WrongResultError(
             f"{gpu._label()} ({gpu.uuid}) has faulty memory: {plural(found['bad_words'], 'word')} "
@@ -117,7 +148,7 @@ def max_alloc(
         free_during=found["free_during"],
         total=gpu.total_memory,
         reserve=reserve,
-        measured=found["outcome"] not in ("shared", "integrated"),
+        measured=found["outcome"] not in ("shared", "contested", "integrated"),
         verified=found["checked"],
-        reason=_REASONS.get(found["outcome"]),
+        reason=" ".join(_reasons(gpu.index or 0, found)) or None,
     )

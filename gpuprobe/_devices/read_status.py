@@ -6,6 +6,7 @@ import os
 
 from gpuprobe import _core
 from gpuprobe._base.errors import CudaError, Error
+from gpuprobe._machine.host_memory import is_integrated, page_cache_note, read_meminfo
 from gpuprobe._machine.placement import place
 from gpuprobe._machine.status import Status, from_readings
 
@@ -17,6 +18,19 @@ def _without_gpus(readings: _core.Readings) -> Status:
     if not is_an_answer:
         raise Error(reason)
     return Status(gpus=(), driver=readings["driver"], reason=reason)
+
+
+def _with_host_memory(found: Status) -> Status:
+    """Give an integrated GPU, for which NVML has no figures, those that CUDA would."""
+    lacking = [gpu for gpu in found.gpus if gpu.total_memory is None and is_integrated(gpu.name)]
+    if not lacking or "MemFree" not in (meminfo := read_meminfo()):
+        return found
+    total, free = meminfo["MemTotal"], meminfo["MemFree"]
+    figures = {"total_memory": total, "free_memory": free, "used_memory": total - free}
+    return found._replace(
+        gpus=[gpu._replace(**figures) if gpu in lacking else gpu for gpu in found.gpus],
+        _remark=f"The GPU's memory is the host's. {page_cache_note(meminfo)}",
+    )
 
 
 def status() -> Status:
@@ -33,4 +47,4 @@ def status() -> Status:
         seen = _core.started_uuids()
     except CudaError:  # one dead GPU must not hide the others
         seen = None
-    return found._replace(gpus=place(found.gpus, os.environ, seen))
+    return _with_host_memory(found._replace(gpus=place(found.gpus, os.environ, seen)))

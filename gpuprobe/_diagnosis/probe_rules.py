@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from gpuprobe import _core
 from gpuprobe._base.errors import OUR_BUILD
 from gpuprobe._base.report import Finding, finding
@@ -11,11 +13,12 @@ from gpuprobe._startup import KERNEL_LOG, Failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from gpuprobe._machine.gpu_status import GpuStatus
+    from gpuprobe._machine.gpu_status import GpuProcess, GpuStatus
     from gpuprobe._machine.properties import DeviceProperties
 
 _NEARLY_FULL = 0.02  # of the total; servers that take "all" memory leave 5 to 10%
 _ROOM_FOR_A_CONTEXT = 4 << 30
+_OURSELVES = "It is this process that holds it: gpuprobe.memory_breakdown() shows where."
 _ANOTHER = "Wait, stop what holds it, or take another GPU: `gpuprobe status` shows both."
 
 
@@ -44,12 +47,24 @@ def busy_cause(
     return "taken" if failure.code == _core.CUDA_DEVICE_UNAVAILABLE and exclusive else None
 
 
+def _largest_first(reading: GpuStatus | None) -> list[GpuProcess]:
+    return sorted((reading and reading.processes) or (), key=lambda p: -(p.used_memory or 0))
+
+
+def _whose(process: GpuProcess) -> str | None:
+    if process.pid == os.getpid():
+        return "this process"
+    return "of another namespace" if process.foreign else process.name
+
+
+def _way_to_room(reading: GpuStatus | None) -> str:
+    is_ours = [_whose(process) for process in _largest_first(reading)[:1]] == ["this process"]
+    return _OURSELVES if is_ours else _ANOTHER
+
+
 def _holders(reading: GpuStatus | None) -> str:
-    processes = sorted((reading and reading.processes) or (), key=lambda p: -(p.used_memory or 0))
-    details = (
-        (p.pid, listed("of another namespace" if p.foreign else p.name, size(p.used_memory)))
-        for p in processes[:3]
-    )
+    processes = _largest_first(reading)
+    details = ((p.pid, listed(_whose(p), size(p.used_memory))) for p in processes[:3])
     named = [f"PID {pid or '?'}{labelled(' ({})', detail) or ''}" for pid, detail in details]
     more = f" and {len(processes) - 3} more" if len(processes) > 3 else ""
     return f" It is held by {', '.join(named)}{more}." if named else ""
@@ -81,7 +96,7 @@ def _working(probe: Probe, reading: GpuStatus | None) -> Finding:
     room = f"a new process gets {size(free)} of its {size(total)}"
     if total and free < total * _NEARLY_FULL:
         message = f"{label(probe)} works, but is nearly full: {room}.{_holders(reading)}"
-        return finding("gpu.nearly_full", "warn", message, fix=_ANOTHER)
+        return finding("gpu.nearly_full", "warn", message, fix=_way_to_room(reading))
     return finding("gpu", "pass", f"{label(probe)} ran a kernel correctly, and {room}.")
 
 
@@ -94,10 +109,10 @@ def _judge(survey: Survey, probe: Probe) -> Finding:
         return finding(id, "fail", f"{label(probe)} {rest.rstrip('.')}.", fix=fix)
     if probe.failure.code == _core.CUDA_DEVICE_UNAVAILABLE:
         message = f"{label(probe)} is in exclusive mode, and taken.{_holders(reading)}"
-        return finding("gpu.taken", "warn", message, fix=_ANOTHER)
+        return finding("gpu.taken", "warn", message, fix=_way_to_room(reading))
     free = labelled(" ({} free)", size(reading.free_memory if reading else None)) or ""
     message = f"{label(probe)} is full{free}: a new process gets no memory.{_holders(reading)}"
-    return finding("gpu.full", "warn", message, fix=_ANOTHER)
+    return finding("gpu.full", "warn", message, fix=_way_to_room(reading))
 
 
 def probe_finding(survey: Survey, probe: Probe) -> Finding:

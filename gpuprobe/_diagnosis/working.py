@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from gpuprobe import _core
 from gpuprobe._diagnosis.survey_facts import Probe, Survey
 
 Working = dict[Probe, int | None]
@@ -14,7 +15,10 @@ def _others(found: Survey, probe: Probe) -> int | None:
     reading = found.reading(probe.uuid)
     if reading is None or reading.processes is None:
         return None
-    return sum(process.pid != os.getpid() for process in reading._compute_processes())
+    pids = [process.pid for process in reading._compute_processes()]
+    # With a context we are among them, also in a container where NVML gives the host's PIDs.
+    is_among_them = os.getpid() in pids or (pids and probe.index in _core.context_indices())
+    return len(pids) - bool(is_among_them)
 
 
 def working_gpus(found: Survey) -> Working:

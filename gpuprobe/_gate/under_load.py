@@ -12,7 +12,6 @@ from gpuprobe._diagnosis import Probe, Working, unused
 from gpuprobe._render.units import scaled
 from gpuprobe._stress import Measurement, bench, selftest
 
-_ROOM_FOR_A_TEST = 4 << 30  # with less free, a test would take much of what a neighbour may need
 _SLOWEST_RATE = 1e6  # anything less was meant as a share, or as GB/s
 
 
@@ -75,11 +74,11 @@ def bandwidth_findings(working: Working, need: Bandwidth, deadline: Deadline) ->
 
 
 def selftest_findings(working: Working, deadline: Deadline) -> list[Finding]:
-    tight = [
-        p for p, others in working.items() if others and (p.free_memory or 0) < _ROOM_FOR_A_TEST
+    # What is free beside a job may be what its next step needs.
+    findings = [
+        _spared("check.selftest", p, "no self-test") for p, others in working.items() if others
     ]
-    findings = [_spared("check.selftest", probe, "no self-test") for probe in tight]
-    if devices := [probe.index for probe in working if probe not in tight]:
+    if devices := unused(working):
         try:
             findings += selftest(devices, progress=False, timeout=deadline.left()).findings
         except Error as error:

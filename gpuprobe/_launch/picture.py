@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpuprobe import _core
-from gpuprobe._render.blocks import printable
+from gpuprobe._render.svg import BLUE, ORANGE, document, gridline, text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,13 +13,6 @@ _LEFT, _TOP, _WIDTH, _HEIGHT = 42, 24, 200, 120  # the plot within its panel
 _PANEL_WIDTH, _PANEL_HEIGHT = 262, 186
 _TITLE_HEIGHT = 24
 _LONGEST_TITLE = 110
-# Both show on a light page and on a dark one. Text takes the page's own colour.
-_CURVE, _MARK = "#4c8dd6", "#e8710a"
-
-
-def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:
-    escaped = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escaped}</text>'
 
 
 def _y(occupancy: float) -> float:
@@ -28,9 +21,7 @@ def _y(occupancy: float) -> float:
 
 def _grid() -> str:
     return "".join(
-        f'<path d="M{_LEFT} {_y(share):.1f}h{_WIDTH}" stroke="#888" stroke-opacity=".35"/>'
-        + _text(_LEFT - 6, _y(share) + 4, f"{share:.0%}", "end")
-        for share in (0, 0.25, 0.5, 0.75, 1)
+        gridline(_LEFT, _y(share), _WIDTH, f"{share:.0%}") for share in (0, 0.25, 0.5, 0.75, 1)
     )
 
 
@@ -46,12 +37,12 @@ def _panel(
     start = _y(steps[0][1] if steps else 0)
     line = "".join(f"V{_y(share):.1f}H{x(last):.1f}" for last, share in steps)
     stride = unit << max((most // unit - 1).bit_length() - 2, 0)
-    ticks = (_text(x(at), _y(0) + 15, str(at // unit)) for at in range(0, most + 1, stride))
+    ticks = (text(x(at), _y(0) + 15, str(at // unit)) for at in range(0, most + 1, stride))
     return (
-        f"{_grid()}{''.join(ticks)}{_text(x(most / 2), _y(0) + 33, label)}"
-        f'<path d="M{_LEFT} {start:.1f}{line}" fill="none" stroke="{_CURVE}" stroke-width="2"/>'
-        f'<circle cx="{x(now):.1f}" cy="{_y(occupancy):.1f}" r="4.5" fill="{_MARK}"/>'
-        + _text(x(most / 2), _TOP - 11, f"now {now / unit:.4g}: {occupancy:.1%} occupancy")
+        f"{_grid()}{''.join(ticks)}{text(x(most / 2), _y(0) + 33, label)}"
+        f'<path d="M{_LEFT} {start:.1f}{line}" fill="none" stroke="{BLUE}" stroke-width="2"/>'
+        f'<circle cx="{x(now):.1f}" cy="{_y(occupancy):.1f}" r="4.5" fill="{ORANGE}"/>'
+        + text(x(most / 2), _TOP - 11, f"now {now / unit:.4g}: {occupancy:.1%} occupancy")
     )
 
 
@@ -78,11 +69,8 @@ def draw(config: LaunchPlan, *, standalone: bool = False) -> str:
         for i, (label, steps, now, unit) in enumerate(panels)
     )
     if standalone:
-        title = _text(8, 17, _title(config), "start")
+        title = text(8, 17, _title(config), "start")
         body = f'<rect width="100%" height="100%" fill="white"/>{title}{body}'
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
-        'style="max-width:100%" font-family="sans-serif" font-size="11" fill="currentColor" '
-        'role="img" aria-label="Occupancy against block size, registers and shared memory">'
-        f"{body}</svg>"
+    return document(
+        body, width, height, "Occupancy against block size, registers and shared memory"
     )

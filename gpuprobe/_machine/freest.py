@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
+
+from gpuprobe import _core
 from gpuprobe._base.errors import Error
-from gpuprobe._render.units import plural
+from gpuprobe._render.units import plural, size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +20,16 @@ UNCERTAIN = (
 )
 
 
-def _obstacle(gpu: GpuStatus) -> str | None:
+def _is_in_use(gpu: GpuStatus) -> bool:
+    """Say whether another process computes there. NVML hides those of other containers."""
+    if any(process.pid != os.getpid() for process in gpu._compute_processes()):
+        return True
+    # Without the reserved part, `used_memory` holds that too.
+    used = 0 if gpu.reserved_memory is None else gpu.used_memory or 0
+    return not gpu.processes and used > _core.MOST_UNLISTED_MEMORY
+
+
+def _obstacle(gpu: GpuStatus, least_free: int, idle: bool) -> str | None:
     exclusive = (gpu.compute_mode or "").startswith("exclusive")
     obstacles = (
         (gpu.error or not gpu.uuid, "unreadable"),
@@ -27,6 +39,10 @@ def _obstacle(gpu: GpuStatus) -> str | None:
         (gpu.compute_mode == "prohibited", "closed to CUDA by its compute mode"),
         (exclusive and gpu._compute_processes(), "exclusive and taken"),
         (gpu.uncorrected_ecc_errors or gpu.row_remap_failed, "with faulty memory"),
+        (least_free and gpu.free_memory is None, "whose free memory is not known"),
+        ((gpu.free_memory or 0) < least_free, f"with less than {size(least_free)} free"),
+        (idle and gpu.processes is None, "whose processes are not known"),
+        (idle and _is_in_use(gpu), "in use"),
     )
     return next((words for applies, words in obstacles if applies), None)
 
@@ -39,8 +55,7 @@ def _load(gpu: GpuStatus) -> tuple[int, int, int]:
     return memory + busy, len(gpu._compute_processes()), -(gpu.free_memory or 0)
 
 
-def _too_few(gpus: Sequence[GpuStatus], wanted: int, usable: int, reason: str | None) -> Error:
-    obstacles = [words for gpu in gpus if (words := _obstacle(gpu))]
+def _too_few(obstacles: list[str], wanted: int, usable: int, reason: str | None) -> Error:
     counts = ", ".join(f"{obstacles.count(words)} {words}" for words in dict.fromkeys(obstacles))
     step = UNCERTAIN if "perhaps hidden" in obstacles else "`gpuprobe status` lists them."
     return Error(
@@ -49,8 +64,11 @@ def _too_few(gpus: Sequence[GpuStatus], wanted: int, usable: int, reason: str | 
     )
 
 
-def freest(gpus: Sequence[GpuStatus], count: int, reason: str | None) -> tuple[str, ...]:
-    usable = sorted((gpu for gpu in gpus if not _obstacle(gpu)), key=_load)
+def freest(
+    gpus: Sequence[GpuStatus], count: int, least_free: int, idle: bool, reason: str | None
+) -> tuple[str, ...]:
+    obstacles = {gpu: words for gpu in gpus if (words := _obstacle(gpu, least_free, idle))}
+    usable = sorted((gpu for gpu in gpus if gpu not in obstacles), key=_load)
     if len(usable) < count:
-        raise _too_few(gpus, count, len(usable), reason)
+        raise _too_few(list(obstacles.values()), count, len(usable), reason)
     return tuple(gpu.uuid for gpu in usable[:count] if gpu.uuid)

@@ -24,21 +24,29 @@ class Status(Result):
     """The driver's release, such as "580.82.07"."""
     reason: str | None
     """Why there are no GPUs."""
+    _remark: str | None
 
     @classmethod
     def _from_dict(cls, values: Mapping[str, Any]) -> Status:
         gpus = tuple(map(GpuStatus._from_dict, values["gpus"]))
         return super()._from_dict({**values, "gpus": gpus})
 
-    def freest(self, n: int = 1) -> tuple[str, ...]:
+    def freest(
+        self, n: int = 1, *, min_free_memory: int | str | None = None, idle: bool = False
+    ) -> tuple[str, ...]:
         """Return the UUIDs of the `n` least used GPUs that this process may use, the freest first.
 
-        Joined with commas, they are a value for CUDA_VISIBLE_DEVICES. Raises Error if there are
-        too few.
+        Joined with commas, they are a value for CUDA_VISIBLE_DEVICES. With `idle`, only those on
+        which no other process computes count. Raises Error if there are too few.
         """
         from gpuprobe._machine.freest import freest
 
-        return freest(self.gpus, _core.as_integer(n, "n", 1, _core.INT_MAX), self.reason)
+        count = _core.as_integer(n, "n", 1, _core.INT_MAX)
+        least = 0 if min_free_memory is None else _core.as_size(min_free_memory, "min_free_memory")
+        return freest(self.gpus, count, least, idle, self.reason)
+
+    def _knows_indices(self) -> bool:
+        return all(gpu.index is not None or gpu.visible is False for gpu in self.gpus)
 
     def _empty_mig_cards(self) -> list[GpuStatus]:
         """Return the cards that have MIG on and no slices, which CUDA cannot use."""
@@ -51,7 +59,7 @@ class Status(Result):
     def _view(self) -> list[Block]:
         from gpuprobe._machine.status_view import overview
 
-        return overview(self.gpus, self.driver, self.reason)
+        return overview(self.gpus, self.driver, self.reason, self._remark)
 
 
 def _gpu(readings: _core.GpuReadings) -> GpuStatus:

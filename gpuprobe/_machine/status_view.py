@@ -31,7 +31,9 @@ def _row(gpu: GpuStatus) -> list[Cell]:
     ]
 
 
-def overview(gpus: tuple[GpuStatus, ...], driver: str | None, reason: str | None) -> list[Block]:
+def overview(
+    gpus: tuple[GpuStatus, ...], driver: str | None, reason: str | None, remark: str | None
+) -> list[Block]:
     if not gpus:
         return [Heading("No GPU is available"), Note(reason or "NVML lists none.")]
     blocks: list[Block] = [Table(_HEADER, map(_row, gpus), range(3, 8))]
@@ -39,6 +41,7 @@ def overview(gpus: tuple[GpuStatus, ...], driver: str | None, reason: str | None
         if remarks := oddities(gpu):
             text = f"nvidia-smi's GPU {gpu._smi_label()}: {remarks}"
             blocks.append(Note(Styled(text, "dim" if gpu._is_forbidden() else "warn")))
+    blocks += [Note(remark)] if remark else []
     processes = [
         [_cuda_label(gpu), gpu._smi_label(), *process._row()]
         for gpu in gpus

@@ -6,9 +6,11 @@ import os
 
 import pytest
 
+from gpuprobe import _core
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Generator, Iterator, Sequence
     from typing import Any
 
     from gpuprobe._machine.properties import DeviceProperties
@@ -54,11 +56,18 @@ def _is_taken(parser: pytest.Parser, flag: str) -> bool:
 def pytest_load_initial_conftests(parser: pytest.Parser) -> Iterator[None]:
     """Add our options after the project's, which may have one of the same name."""
     yield
-    taken = [flag for flag in _OPTIONS if "=" not in flag and _is_taken(parser, flag)]
+    taken = [
+        flag for flag in (*_OPTIONS, "--gpu-usage") if "=" not in flag and _is_taken(parser, flag)
+    ]
     group = parser.getgroup("gpuprobe")
     for flag, (dest, value, text) in _OPTIONS.items():
         if flag.partition("=")[0] not in taken:
             group.addoption(flag, action="store_const", dest=dest, const=value, help=text)
+    if "--gpu-usage" not in taken:
+        text = (
+            "show the N tests that took the most GPU memory (0 for all), and those that left some"
+        )
+        group.addoption("--gpu-usage", type=int, dest="gpuprobe_usage", metavar="N", help=text)
 
 
 def _required(config: pytest.Config) -> str | None:
@@ -119,6 +128,26 @@ def _run(config: pytest.Config) -> GpuRun:
 def pytest_configure(config: pytest.Config) -> None:
     if not _project_has_marker(config):
         config.addinivalue_line("markers", _MARKER)
+    if (count := config.getoption("gpuprobe_usage", None)) is not None:
+        from gpuprobe._plugin.gpu_usage import GpuUsage
+
+        if count < 0:
+            raise pytest.UsageError(f"--gpu-usage must be 0 or more, not {count}")
+        config.pluginmanager.register(GpuUsage(count), "gpuprobe-usage")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+    report: pytest.TestReport = (yield).get_result()
+    if report.failed and call.excinfo and _core.context_indices():
+        from gpuprobe._plugin.out_of_memory import explain
+
+        if text := explain(call.excinfo.value):
+            # In the traceback it also reaches JUnit, and survives --show-capture=no.
+            add = getattr(
+                report.longrepr, "addsection", lambda *section: report.sections.append(section)
+            )
+            add("gpuprobe: where the GPU's memory is", text)
 
 
 @pytest.hookimpl(tryfirst=True)

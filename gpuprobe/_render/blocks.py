@@ -65,6 +65,17 @@ class Table:
         self.numeric, self.ends_in_name = set(numeric), ends_in_name
 
 
+class Stack:
+    """One bar made of parts, and its legend. A part is a label, an amount, and that amount in words.
+
+    The last part is the empty rest.
+    """
+
+    def __init__(self, parts: Iterable[tuple[str, int, str | None]]) -> None:
+        self.parts = [(label, max(amount, 0), words) for label, amount, words in parts]
+        self.total = sum(amount for _, amount, _ in self.parts) or 1
+
+
 class Note:
     def __init__(self, text: str | Styled) -> None:
         self.text = text
@@ -77,4 +88,4 @@ class Picture:
         self.svg = svg
 
 
-Block = Heading | Fields | Table | Note | Picture
+Block = Heading | Fields | Table | Stack | Note | Picture

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from html import escape
+from itertools import cycle, islice
 
 from gpuprobe._render.blocks import (
     Bar,
@@ -11,6 +12,7 @@ from gpuprobe._render.blocks import (
     Fields,
     Heading,
     Picture,
+    Stack,
     Styled,
     Table,
     printable,
@@ -27,6 +29,16 @@ _STYLES = {
     "strong": "font-weight:600",
     "code": "font-family:monospace",
 }
+_PART_COLOURS = (
+    "#8c8c8c",
+    "#4c8dd6",
+    "#e8710a",
+    "#3fa45b",
+    "#c561c9",
+    "#d6b02c",
+    "#2fb5b5",
+    "#d9534f",
+)
 _CELL = "padding:3px 14px 3px 0;vertical-align:top;border:0;border-bottom:1px solid rgba(128,128,128,.25)"
 _TABLE = "border-collapse:collapse;margin:4px 0 10px;color:inherit;table-layout:auto"
 
@@ -58,6 +70,19 @@ def _row(cells: list[Cell], numeric: set[int], tag: str = "td") -> str:
     return f'<tr style="background:none">{inner}</tr>'
 
 
+def _stack(stack: Stack) -> str:
+    colours = [*islice(cycle(_PART_COLOURS), len(stack.parts) - 1), "rgba(128,128,128,.25)"]
+    bar = legend = ""
+    for colour, (label, amount, words) in zip(colours, stack.parts, strict=True):
+        bar += f'<div style="width:{amount / stack.total:.2%};background:{colour}"></div>'
+        swatch = f'<span style="padding:0 .5em;margin-right:.6em;background:{colour}"></span>'
+        legend += _row([label, words], {1}).replace('left">', f'left">{swatch}', 1)
+    return (
+        f'<div style="display:flex;max-width:640px;height:1.5em;margin:6px 0">{bar}</div>'
+        f'<table style="{_TABLE}">{legend}</table>'
+    )
+
+
 def _block(block: Block) -> str:
     if isinstance(block, Heading):
         title, remark = Styled(block.text, "strong"), Styled(block.remark, "dim")
@@ -72,6 +97,8 @@ def _block(block: Block) -> str:
         head = _row(list(block.header), block.numeric, "th")
         body = "".join(_row(row, block.numeric) for row in block.rows)
         return f'<table style="{_TABLE}"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    if isinstance(block, Stack):
+        return _stack(block)
     if isinstance(block, Picture):
         return f"<div>{block.svg}</div>"
     return f'<div style="margin:3px 0">{_inline(block.text)}</div>'

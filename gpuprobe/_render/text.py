@@ -9,12 +9,14 @@ from gpuprobe._render.blocks import (
     Fields,
     Heading,
     Note,
+    Stack,
     Styled,
     Table,
     printable,
 )
 
 _COLOURS = {"good": "32", "warn": "33", "bad": "1;31", "dim": "2", "strong": "1", "code": "36"}
+_STACK_WIDTH = 64
 _BAR_WIDTH = 20
 _GAP = "  "
 _NARROWEST_COLUMN = 20
@@ -57,6 +59,8 @@ class _Printer:
                 new = self.fields(block.rows)
             elif isinstance(block, Table):
                 new = self.table(block)
+            elif isinstance(block, Stack):
+                new = self.stack(block)
             elif isinstance(block, Note):
                 new = self.wrapped(block.text, self.width)
             else:
@@ -115,6 +119,20 @@ class _Printer:
             lines.append(lead if stacked or margin < indent else lead + body.pop(0))
             lines += [" " * margin + line for line in body]
         return lines
+
+    def stack(self, stack: Stack) -> list[str]:
+        """Give each part a letter. Rounding the running total keeps the bar's length fixed."""
+        width = max(min(self.width - len(_GAP), _STACK_WIDTH), 1)
+        marks = [*"ABCDEFGHIJKLMNOPQRSTUVWXYZ"[: len(stack.parts) - 1], self.empty]
+        bar, reached = "", 0
+        for mark, (_, amount, _) in zip(marks, stack.parts, strict=True):
+            reached += amount
+            bar = bar.ljust(round(width * reached / stack.total), mark)
+        legend = zip(marks, stack.parts, strict=True)
+        return [
+            _GAP + bar,
+            *self.fields([(f"{mark}  {label}", words) for mark, (label, _, words) in legend]),
+        ]
 
     def table(self, table: Table) -> list[str]:
         rows: list[list[Cell]] = [*_header_rows(table), *table.rows]

@@ -111,17 +111,17 @@ def _result(cls: type[Result]) -> Reader:
         (name, getattr(cls, name).__set__, reader(eval(cls.__annotations__[name], names)))
         for name in cls._fields
     ]
+    hidden = [getattr(cls, name).__set__ for name in cls._stored if name not in cls._fields]
 
     def read(value: Any) -> Result:
         if type(value) is not dict:
             raise MismatchError
         result = object.__new__(cls)
+        for store in hidden:
+            store(result, None)
         try:
-            for (
-                name,
-                store,
-                read_field,
-            ) in fields:  # an absent field is None, which its type must allow
+            # An absent field is None, which its type must allow.
+            for name, store, read_field in fields:
                 store(result, read_field(value.get(name)))
         except MismatchError as error:
             raise MismatchError(name, *error.args) from None

@@ -11,6 +11,7 @@ from gpuprobe._base.errors import CudaError, Error, HelperError
 from gpuprobe._base.jobs import Emit, Job, run_all
 from gpuprobe._devices import device_properties
 from gpuprobe._machine.properties import DeviceProperties
+from gpuprobe._machine.selection import Selector, parse_devices
 from gpuprobe._machine.status import from_readings
 from gpuprobe._stress import progress_bar, roster
 from gpuprobe._stress.measurements import Benchmark, Measurement
@@ -58,7 +59,7 @@ def _measure_gpu(index: int, update: progress_bar.Update, notes: list[str]) -> l
     return [_measurement(timed, index, None, peaks[timed["workload"]["peak"]]) for timed in found]
 
 
-def _measure(emit: Emit, selectors: list[roster.Selector] | None) -> dict[str, Any]:
+def _measure(emit: Emit, selectors: list[Selector] | None) -> dict[str, Any]:
     gpus = {gpu.index or 0: gpu for gpu in roster.select_all(selectors)}
     update = progress_bar.emitting(emit)
     results: list[Measurement] = []
@@ -91,7 +92,7 @@ def bench(
     Each figure is the median of several samples, beside the hardware's peak where that is known. The
     work happens in a child process.
     """
-    selectors = roster.parse(devices)
+    selectors = parse_devices(devices)
     limit = _SECONDS_PER_STEP if timeout is None else check_timeout(timeout)
     steps = ["CUDA's start"]
     with progress_bar.showing(progress, "Benchmark") as update:

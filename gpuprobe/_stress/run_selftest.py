@@ -12,6 +12,7 @@ from gpuprobe._base.errors import ArgumentError, CudaError, HelperError
 from gpuprobe._base.jobs import Job, run, run_all
 from gpuprobe._base.report import Finding, Report, finding
 from gpuprobe._machine.properties import DeviceProperties
+from gpuprobe._machine.selection import parse_devices
 from gpuprobe._render.units import plural
 from gpuprobe._stress import progress_bar, roster
 from gpuprobe._stress import selftest_steps as steps
@@ -176,7 +177,7 @@ def selftest(
     `seconds` repeats the tests for that long. `inject_fault` ("life", "memory" or "peer") corrupts one
     bit on purpose. All CUDA work happens in child processes. Raises CudaError if CUDA cannot start.
     """
-    selectors = roster.parse(devices)
+    selectors = parse_devices(devices)
     wanted = 0 if gpus is None else _core.as_integer(gpus, "gpus", -_core.INT_MAX, _core.INT_MAX)
     startwith = _core.as_integer(startwith, "startwith", 1, _core.INT_MAX)
     plan = _plan(width, height, repetitions, seed, memory, seconds, inject_fault)

@@ -1,6 +1,9 @@
 #include "gpu/context.h"
 
+#include <cuda_runtime_api.h>
+
 enum { CAPTURE_MODE_RELAXED = 2 };
+enum { CONTEXT_BYTES = 128 << 20, CONTEXT_BYTES_PER_THREAD = 1600 };
 
 /* After cudaDeviceReset the primary context is still current and still names its device, and a
  * call to the runtime would bring it back to life. Asking the driver for its memory does not. */
@@ -79,6 +82,26 @@ int gp_context_fault(int index) {
     }
     gp_context_leave(&context, &error);
     return gp_error_is_sticky(error.code) ? error.code : 0;
+}
+
+bool gp_has_context(int index) {
+    gp_error error = GP_NO_ERROR(index);
+    int device = 0;
+    unsigned flags = 0;
+    int active = 0;
+    return index < gp_started_driver_devices() && GP_DRIVER(&error, cuDeviceGet, &device, index) &&
+           GP_DRIVER(&error, cuDevicePrimaryCtxGetState, device, &flags, &active) &&
+           (active || thread_is_on(device));
+}
+
+int64_t gp_context_cost(int index) {
+    gp_error ignored = GP_NO_ERROR(index);
+    int sms = 0;
+    int threads = 0;
+    GP_CUDA(&ignored, cudaDeviceGetAttribute, &sms, cudaDevAttrMultiProcessorCount, index);
+    GP_CUDA(&ignored, cudaDeviceGetAttribute, &threads, cudaDevAttrMaxThreadsPerMultiProcessor,
+            index);
+    return CONTEXT_BYTES + (int64_t)sms * threads * CONTEXT_BYTES_PER_THREAD;
 }
 
 int gp_context_device(void) {

@@ -3,6 +3,8 @@
 
 #include "gpu/driver.h"
 
+#include <stdint.h>
+
 typedef enum {
     GP_CONTEXT_NONE,
     GP_CONTEXT_CURRENT,  /* the thread was on this device already */
@@ -31,6 +33,13 @@ bool gp_context_leave(gp_context *context, gp_error *error);
 /* Waits for the context that the process has on this device, if any, and gives CUDA's code if a
  * fault has poisoned it. Otherwise 0. */
 int gp_context_fault(int index);
+
+/* Whether the process has a context on this device. This starts nothing. */
+bool gp_has_context(int index);
+
+/* About what a new context takes. It errs on the high side: an H100's takes 526 MiB, and this is
+ * 540. */
+int64_t gp_context_cost(int index);
 
 /* The device of this thread's context, or -1 if it has none. This starts nothing. */
 int gp_context_device(void);

@@ -25,6 +25,7 @@ typedef struct CUctx_st *gp_cu_context;
     X(cuCtxPopCurrent_v2, (gp_cu_context * context))                                               \
     X(cuCtxGetDevice, (int *device))                                                               \
     X(cuMemGetInfo_v2, (size_t *free, size_t *total))                                              \
+    X(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t *size, CUdeviceptr address))           \
     X(cuCtxSynchronize, (void))                                                                    \
     X(cuDeviceGetAttribute, (int *value, CUdevice_attribute attribute, int device))                \
     X(cuModuleLoadData, (CUmodule * module, const void *image))                                    \

@@ -36,5 +36,5 @@ bool gp_error_is_sticky(int code) {
 }
 
 bool gp_keep_going(const gp_monitor *monitor, double done, gp_error *error) {
-    return monitor->poll(monitor->owner, done) || gp_check(error, GP_INTERRUPTED, "");
+    return !monitor || monitor->poll(monitor->owner, done) || gp_check(error, GP_INTERRUPTED, "");
 }

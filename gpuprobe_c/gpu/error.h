@@ -38,7 +38,7 @@ const char *gp_error_text(int code);
 bool gp_error_is_sticky(int code);
 
 /* Long work calls `poll` every few milliseconds, and stops with GP_INTERRUPTED if it says false.
- * `done` is the finished share of the work, from 0 to 1. */
+ * `done` is the finished share of the work, from 0 to 1. Without a monitor, nothing stops it. */
 typedef struct {
     bool (*poll)(void *owner, double done);
     void *owner;

@@ -2,10 +2,15 @@
 
 #include "gpu/allocation.h"
 #include "gpu/context.h"
+#include "gpu/gpu_lock.h"
 #include "gpu/nvml.h"
 #include "gpu/pattern_tester.h"
 #include "gpu/turn.h"
 #include "model/arch.h"
+
+#include <sys/sysinfo.h>
+
+enum { LEAST_HOST_RESERVE = 1 << 30, HOST_RESERVE_DIVISOR = 20 };
 
 bool gp_memory_info(int index, const char *uuid, const gp_monitor *monitor, int64_t *free,
                     bool *from_nvml, gp_error *error) {
@@ -14,9 +19,11 @@ bool gp_memory_info(int index, const char *uuid, const gp_monitor *monitor, int6
     bool ok = gp_context_enter(&context, index, error);
     *from_nvml = false;
     if (ok && context.kind == GP_CONTEXT_NONE) {
+        bool contested = false;
+        gp_wait_for_gpu(uuid, monitor, error);
         *free = gp_nvml_free_memory(uuid);
         *from_nvml = *free >= 0;
-        has_turn = !*from_nvml && gp_take_turn(monitor, error);
+        has_turn = !*from_nvml && gp_take_turn(uuid, monitor, &contested, error);
         ok = has_turn && gp_context_require(&context, error);
     }
     if (ok) {
@@ -29,24 +36,44 @@ bool gp_memory_info(int index, const char *uuid, const gp_monitor *monitor, int6
     return ok;
 }
 
-static gp_alloc_outcome choose_method(const gp_max_alloc_request *request, bool has_context) {
+static gp_alloc_outcome choose_method(const gp_max_alloc_request *request, bool has_neighbour,
+                                      bool contested) {
     if (request->force) {
         return GP_ALLOC_MEASURED;
     }
     if (request->integrated) {
         return GP_ALLOC_INTEGRATED;
     }
-    /* Counted, not matched by PID: in a container NVML gives the host's PIDs. */
-    return gp_nvml_compute_processes(request->uuid) > (has_context ? 1 : 0) ? GP_ALLOC_SHARED
-                                                                            : GP_ALLOC_MEASURED;
+    if (contested) {
+        return GP_ALLOC_CONTESTED;
+    }
+    return has_neighbour ? GP_ALLOC_SHARED : GP_ALLOC_MEASURED;
 }
 
-static void estimate(int64_t reserve, gp_max_alloc_result *result, gp_error *error) {
-    if (gp_free_memory(&result->free_before, error)) {
-        /* The driver keeps the last page to itself. */
-        int64_t pages = (result->free_before - reserve) / GP_PAGE - 1;
-        result->bytes = pages > 0 ? pages * GP_PAGE : 0;
+/* What a new context would find free, without making one. Negative if nothing else can tell. */
+static int64_t free_after_context(const gp_max_alloc_request *request) {
+    int64_t free = gp_nvml_free_memory(request->uuid);
+    struct sysinfo host;
+    if (free < 0 && request->integrated && sysinfo(&host) == 0) {
+        free = (int64_t)host.freeram * host.mem_unit;
     }
+    int64_t cost = gp_context_cost(request->index);
+    if (free < 0) {
+        return GP_UNKNOWN;
+    }
+    return free > cost ? free - cost : 0;
+}
+
+static void estimate(const gp_max_alloc_request *request, gp_max_alloc_result *result) {
+    if (request->integrated) {
+        int64_t share = request->total / HOST_RESERVE_DIVISOR;
+        result->host_reserve = share > LEAST_HOST_RESERVE ? share : LEAST_HOST_RESERVE;
+    }
+    int64_t kept =
+        request->reserve > result->host_reserve ? request->reserve : result->host_reserve;
+    /* The driver keeps the last page to itself. */
+    int64_t pages = (result->free_before - kept) / GP_PAGE - 1;
+    result->bytes = pages > 0 ? pages * GP_PAGE : 0;
 }
 
 static void measure(const gp_max_alloc_request *request, const gp_monitor *monitor,
@@ -68,11 +95,11 @@ static void measure(const gp_max_alloc_request *request, const gp_monitor *monit
     gp_tester_close(&tester, error);
 }
 
-static bool is_prohibited(int index) {
+static int compute_mode(int index) {
     gp_error ignored = GP_NO_ERROR(index);
     int mode = cudaComputeModeDefault;
-    return GP_CUDA(&ignored, cudaDeviceGetAttribute, &mode, cudaDevAttrComputeMode, index) &&
-           mode == cudaComputeModeProhibited;
+    GP_CUDA(&ignored, cudaDeviceGetAttribute, &mode, cudaDevAttrComputeMode, index);
+    return mode;
 }
 
 /* A GPU with no room for us is an answer, not a failure. */
@@ -80,7 +107,8 @@ static void accept_refusal(const gp_max_alloc_request *request, gp_max_alloc_res
                            gp_error *error) {
     /* The driver documents "unknown error" for a GPU whose compute mode is prohibited. */
     if (error->code == GP_CUDA_OUT_OF_MEMORY || error->code == GP_CUDA_DEVICE_UNAVAILABLE ||
-        (error->code == GP_CUDA_UNKNOWN && is_prohibited(request->index))) {
+        (error->code == GP_CUDA_UNKNOWN &&
+         compute_mode(request->index) == cudaComputeModeProhibited)) {
         *result = (gp_max_alloc_result){
             .outcome = error->code == GP_CUDA_OUT_OF_MEMORY ? GP_ALLOC_FULL : GP_ALLOC_TAKEN,
             .free_before = gp_nvml_free_memory(request->uuid),
@@ -90,22 +118,39 @@ static void accept_refusal(const gp_max_alloc_request *request, gp_max_alloc_res
     }
 }
 
+static void answer(const gp_max_alloc_request *request, gp_context *context, bool contested,
+                   const gp_monitor *monitor, gp_max_alloc_result *result, gp_error *error) {
+    bool has_context = context->kind != GP_CONTEXT_NONE;
+    /* Counted, not matched by PID: in a container NVML gives the host's PIDs. */
+    bool has_neighbour = gp_nvml_compute_processes(request->uuid) > (has_context ? 1 : 0);
+    result->outcome = choose_method(request, has_neighbour, contested);
+    /* A context takes half a GiB, which a neighbour may need. In an exclusive mode, asking for
+     * one is refused and takes nothing. */
+    if (result->outcome != GP_ALLOC_MEASURED && (has_neighbour || contested) && !has_context &&
+        compute_mode(request->index) == cudaComputeModeDefault) {
+        result->free_before = free_after_context(request);
+    }
+    if (result->free_before >= 0) {
+        estimate(request, result);
+    } else if (!gp_context_require(context, error)) {
+        accept_refusal(request, result, error);
+    } else if (result->outcome == GP_ALLOC_MEASURED) {
+        measure(request, monitor, result, error);
+    } else if (gp_free_memory(&result->free_before, error)) {
+        estimate(request, result);
+    }
+}
+
 bool gp_max_alloc(const gp_max_alloc_request *request, const gp_monitor *monitor,
                   gp_max_alloc_result *result, gp_error *error) {
-    *result = (gp_max_alloc_result){.free_during = GP_UNKNOWN};
-    if (!gp_take_turn(monitor, error)) {
+    *result = (gp_max_alloc_result){.free_before = GP_UNKNOWN, .free_during = GP_UNKNOWN};
+    bool contested = false;
+    if (!gp_take_turn(request->uuid, monitor, &contested, error)) {
         return false;
     }
     gp_context context;
     if (gp_context_enter(&context, request->index, error)) {
-        result->outcome = choose_method(request, context.kind != GP_CONTEXT_NONE);
-        if (!gp_context_require(&context, error)) {
-            accept_refusal(request, result, error);
-        } else if (result->outcome == GP_ALLOC_MEASURED) {
-            measure(request, monitor, result, error);
-        } else {
-            estimate(request->reserve, result, error);
-        }
+        answer(request, &context, contested, monitor, result, error);
     }
     bool ok = gp_context_leave(&context, error);
     gp_end_turn();

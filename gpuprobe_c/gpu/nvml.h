@@ -6,6 +6,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* An idle GPU has some memory in use that is no process's. More is a process that NVML hides. */
+enum { GP_MOST_UNLISTED_MEMORY = 256 << 20 };
+
 typedef struct {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarators
 #define X(function, parameters) int(*function) parameters;

@@ -2,6 +2,8 @@
 #pragma once
 
 typedef struct nvmlDevice_st *gp_nvml_device;
+typedef struct nvmlEventSet_st *gp_nvml_event_set;
+typedef struct nvmlGpmSample_st *gp_nvml_gpm_sample;
 
 // clang-format off
 #define GP_NVML_CODES(X) \
@@ -39,6 +41,10 @@ enum { GP_NVML_TEMPERATURE_GPU = 0, GP_NVML_CLOCK_SM = 1, GP_NVML_CLOCK_MEM = 2 
 enum { GP_NVML_MEMORY_ERROR_TYPE_CORRECTED = 0, GP_NVML_MEMORY_ERROR_TYPE_UNCORRECTED = 1 };
 enum { GP_NVML_VOLATILE_ECC = 0, GP_NVML_DEVICE_UUID_V2_BUFFER_SIZE = 96 };
 
+enum { GP_NVML_GPM_METRIC_SM_UTIL = 2, GP_NVML_GPM_METRIC_ANY_TENSOR_UTIL = 5 };
+enum { GP_NVML_GPM_METRICS_GET_VERSION = 1 };
+enum { GP_XID_EVENTS = 8 }; /* nvmlEventTypeXidCriticalError */
+
 /* A versioned struct starts with its size and version packed together. */
 #define GP_NVML_VERSION(type, version) ((unsigned)sizeof(type) | (unsigned)(version) << 24)
 
@@ -73,6 +79,25 @@ typedef struct {
     unsigned char state;
 } gp_nvml_fabric;
 
+typedef struct {
+    gp_nvml_device device;
+    unsigned long long type, data; /* the data of an Xid is its number */
+    unsigned gpu_instance, compute_instance;
+} gp_nvml_event;
+
+typedef struct {
+    unsigned id;
+    int code;
+    double value;
+    char *short_name, *long_name, *unit;
+} gp_nvml_gpm_metric;
+
+typedef struct {
+    unsigned version, count;
+    gp_nvml_gpm_sample earlier, later;
+    gp_nvml_gpm_metric metrics[512]; /* NVML's grows with each release, and has 210 in CUDA 13 */
+} gp_nvml_gpm_metrics;
+
 /* All return an nvmlReturn_t, 0 for success. Any may be missing from the user's library. */
 // clang-format off
 #define GP_NVML_FUNCTIONS(X) \
@@ -90,6 +115,15 @@ typedef struct {
     X(nvmlDeviceGetUtilizationRates, (gp_nvml_device, gp_nvml_utilization *percent)) \
     X(nvmlDeviceGetTemperature, (gp_nvml_device, unsigned sensor, unsigned *celsius)) \
     X(nvmlDeviceGetPowerUsage, (gp_nvml_device, unsigned *milliwatts)) \
+    X(nvmlDeviceGetTotalEnergyConsumption, (gp_nvml_device, unsigned long long *millijoules)) \
+    X(nvmlEventSetCreate, (gp_nvml_event_set *events)) \
+    X(nvmlDeviceRegisterEvents, (gp_nvml_device, unsigned long long types, gp_nvml_event_set)) \
+    X(nvmlEventSetWait_v2, (gp_nvml_event_set, gp_nvml_event *event, unsigned milliseconds)) \
+    X(nvmlEventSetFree, (gp_nvml_event_set)) \
+    X(nvmlGpmSampleAlloc, (gp_nvml_gpm_sample *sample)) \
+    X(nvmlGpmSampleGet, (gp_nvml_device, gp_nvml_gpm_sample)) \
+    X(nvmlGpmMetricsGet, (gp_nvml_gpm_metrics *metrics)) \
+    X(nvmlGpmSampleFree, (gp_nvml_gpm_sample)) \
     X(nvmlDeviceGetEnforcedPowerLimit, (gp_nvml_device, unsigned *milliwatts)) \
     X(nvmlDeviceGetClockInfo, (gp_nvml_device, unsigned clock, unsigned *mhz)) \
     X(nvmlDeviceGetMaxClockInfo, (gp_nvml_device, unsigned clock, unsigned *mhz)) \

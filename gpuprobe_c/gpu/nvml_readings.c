@@ -192,11 +192,21 @@ void gp_take_readings(gp_nvml_device device, bool is_slice, int64_t values[GP_RE
     }
 }
 
-int64_t gp_reading_named(const int64_t values[GP_READING_COUNT], const char *name) {
+static int position_of(const char *name) {
     for (int i = 0; i < GP_READING_COUNT; i++) {
         if (strcmp(gp_readings[i].name, name) == 0) {
-            return values[i];
+            return i;
         }
     }
     abort(); /* a misspelt name */
+}
+
+int64_t gp_take_reading(gp_nvml_device device, const char *name) {
+    const gp_reading *reading = &gp_readings[position_of(name)];
+    answer found = reading->ask(device);
+    return value_of(reading, &found);
+}
+
+int64_t gp_reading_named(const int64_t values[GP_READING_COUNT], const char *name) {
+    return values[position_of(name)];
 }

@@ -48,5 +48,8 @@ const char *gp_word_at(const char *const *words, int64_t position);
  */
 void gp_take_readings(gp_nvml_device device, bool is_slice, int64_t values[GP_READING_COUNT]);
 
+/* Takes one reading alone. `name` must be in the table. */
+int64_t gp_take_reading(gp_nvml_device device, const char *name);
+
 /* One of the values that gp_take_readings() gave. `name` must be in the table. */
 int64_t gp_reading_named(const int64_t values[GP_READING_COUNT], const char *name);

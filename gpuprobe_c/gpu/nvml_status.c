@@ -1,5 +1,7 @@
 #include "gpu/nvml_status.h"
 
+#include "gpu/gpu_lock.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -21,6 +23,7 @@ static void read_identity(gp_nvml_device device, gp_gpu_status *gpu) {
 static void read_device(gp_nvml_device device, gp_gpu_status *gpu) {
     const gp_nvml_table *nvml = gp_nvml();
     read_identity(device, gpu);
+    gp_wait_for_gpu(gpu->uuid, NULL, &GP_NO_ERROR(-1));
     gp_take_readings(device, gpu->is_slice, gpu->readings);
     gpu->compute = gp_nvml_list_processes(nvml->nvmlDeviceGetComputeRunningProcesses_v3, device);
     gpu->graphics = gp_nvml_list_processes(nvml->nvmlDeviceGetGraphicsRunningProcesses_v3, device);

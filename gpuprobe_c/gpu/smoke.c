@@ -2,6 +2,7 @@
 
 #include "gpu/allocation.h"
 #include "gpu/pattern_tester.h"
+#include "gpu/turn.h"
 
 enum { WORDS = 1024 };
 
@@ -10,7 +11,7 @@ bool gp_smoke_test(int index, const gp_monitor *monitor, bool *correct, gp_error
     gp_word words[WORDS] = {0};
     gp_pattern pattern = {.bytes = sizeof words, .seed = gp_fresh_seed()};
     *correct =
-        GP_CUDA(error, cudaSetDevice, index) &&
+        gp_set_device_in_turn(index, error) &&
         GP_CUDA(error, cudaMalloc, &pattern.memory, sizeof words) &&
         gp_tester_open(&tester, error) && gp_pattern_write(&tester, &pattern, monitor, error) &&
         GP_CUDA(error, cudaMemcpy, words, pattern.memory, sizeof words, cudaMemcpyDeviceToHost);

@@ -1,6 +1,7 @@
 #include "gpu/stress_run.h"
 
 #include "gpu/properties.h"
+#include "gpu/turn.h"
 
 #include <cuda_runtime_api.h>
 
@@ -8,7 +9,7 @@ bool gp_use_device(int index, gp_error *error) {
     if (error->code == 0) {
         error->device = index;
     }
-    return GP_CUDA(error, cudaSetDevice, index);
+    return gp_set_device_in_turn(index, error);
 }
 
 bool gp_connect(int from, int to, bool *direct, gp_error *error) {

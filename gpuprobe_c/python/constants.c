@@ -2,6 +2,7 @@
 #include "python/module.h"
 
 #include "gpu/life_check.h"
+#include "gpu/nvml.h"
 #include "model/cluster.h"
 #include "model/cubin.h"
 
@@ -11,12 +12,18 @@ bool gp_add_constants(PyObject *module) {
     static const struct {
         const char *name;
         long value;
-    } constants[] = {
-        {"INT_MAX", INT32_MAX}, CONSTANT(WARP_SIZE),        CONSTANT(MAX_REGISTERS),
-        CONSTANT(MAX_BARRIERS), CONSTANT(PORTABLE_CLUSTER), CONSTANT(CLUSTER_BLOCKS_PER_SM),
-        CONSTANT(MAX_SLABS),    CONSTANT(MAX_BOARD_SIDE),   CONSTANT(RESERVED_SHARED),
+    } constants[] = {{"INT_MAX", INT32_MAX},
+                     CONSTANT(WARP_SIZE),
+                     CONSTANT(MAX_REGISTERS),
+                     CONSTANT(MAX_BARRIERS),
+                     CONSTANT(PORTABLE_CLUSTER),
+                     CONSTANT(CLUSTER_BLOCKS_PER_SM),
+                     CONSTANT(MAX_SLABS),
+                     CONSTANT(MAX_BOARD_SIDE),
+                     CONSTANT(RESERVED_SHARED),
+                     CONSTANT(MOST_UNLISTED_MEMORY),
 #define X(name, code, sticky) {"CUDA_" #name, code},
-        GP_CUDA_CODES(X)
+                     GP_CUDA_CODES(X)
 #undef X
     };
     for (size_t i = 0; i < sizeof constants / sizeof *constants; i++) {

@@ -81,6 +81,7 @@ extern PyMethodDef gp_selector_methods[];
 extern PyMethodDef gp_target_methods[];
 extern PyMethodDef gp_memory_methods[];
 extern PyMethodDef gp_runtime_methods[];
+extern PyMethodDef gp_tracker_methods[];
 
 /* arguments.c: each raises TypeError or ArgumentError with the argument's name, and returns false.
  */

@@ -31,8 +31,10 @@ def results(tmp_path_factory):
             g.doctor(),
         )
         targets = g.binary_targets(b".version 8.0\n.target sm_80\n.entry k() {}")
+        with g.track() as tracker:
+            breakdown = g.memory_breakdown(1, size=1 << 40)
         return [
-            g.device_properties(), g.devices(), g.memory_info(), g.max_alloc(), g.kernel_config(kernels[0]),
+            tracker.usage, breakdown, g.device_properties(), g.devices(), g.memory_info(), g.max_alloc(), g.kernel_config(kernels[0]),
             kernels, kernels[0], targets, status, status.gpus[1], status.gpus[1].processes[0], bench,
             bench.results[0], report, report.findings[-2], g.snapshot(bench=True),
         ]  # fmt: skip

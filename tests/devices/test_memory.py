@@ -80,7 +80,8 @@ def test_a_trial_that_could_do_harm_is_only_estimated(machine, keys, word):
     )
     assert word in guess.reason
     forced = host.call("max_alloc", force=True)
-    assert (forced.measured, forced.reason, forced) == (True, None, guess)
+    assert (forced.measured, forced.reason) == (True, None)
+    assert forced == guess if "neighbours" in keys else forced > guess + GIB
     assert "estimate" in host.cli("max-alloc", "--bytes").stderr
 
 

@@ -59,6 +59,7 @@ class Build:
         options = [f"-Wl,-soname,{soname}"] if soname else []
         if name != "libfakegpu.so":
             options += [f"-L{self.folder}", "-lfakegpu", f"-Wl,-rpath,{self.folder}"]
+            options += ["-Wl,--wrap=bind,--wrap=connect"]  # see sockets.c
         if stale(target, objects):
             libraries = [f"-l{library}" for library in flags.LIBRARIES]
             subprocess.run(

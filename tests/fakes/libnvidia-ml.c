@@ -8,10 +8,10 @@
  *     parent              makes this entry a MIG slice of that GPU, which needs `mig`
  *     viewers             the number of graphics processes
  *     first_pid, process_memory      of the other processes
+ *     own_pid, own_memory            of this process, where they differ
  */
-#include "process.h"
+#include "nvml_device.h"
 
-#include <nvml.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,17 +19,7 @@
 
 enum { COMPUTE_MODE_ATTRIBUTE = 20, MIG_PLACES = 7 };
 
-static struct nvmlDevice_st {
-    int gpu;
-} handles[FAKE_MAX_GPUS];
-
-#define NVML_CALL(gpu)                                                                             \
-    do {                                                                                           \
-        if (fake_add("held", "nvml", 0) == 0) {                                                    \
-            return NVML_ERROR_UNINITIALIZED;                                                       \
-        }                                                                                          \
-        FAKE_CALL(gpu);                                                                            \
-    } while (0)
+static struct nvmlDevice_st handles[FAKE_MAX_GPUS];
 
 /* For what only a whole card answers. */
 #define CARD_CALL(device)                                                                          \
@@ -193,11 +183,16 @@ static nvmlReturn_t list_processes(nvmlDevice_t device, unsigned others, bool ou
     size_t stride = (size_t)fake_number(sizeof *infos, "process_entry");
     for (unsigned i = 0; i < *count; i++) {
         nvmlProcessInfo_t entry = {
-            .pid = i < others ? reading(device, "first_pid", 4000000) + i : (unsigned)getpid(),
+            .pid = i < others ? reading(device, "first_pid", 4000000) + i
+                              : reading(device, "own_pid", (unsigned)getpid()),
             .usedGpuMemory = (uint64_t)fake_number(1 << 30, "gpu%d.process_memory", device->gpu),
             .gpuInstanceId = 0xFFFFFFFF,
             .computeInstanceId = 0xFFFFFFFF,
         };
+        if (i == others) {
+            entry.usedGpuMemory = (uint64_t)fake_number((int64_t)entry.usedGpuMemory,
+                                                        "gpu%d.own_memory", device->gpu);
+        }
         memcpy(memset((char *)infos + i * stride, 0, stride), &entry, sizeof entry);
     }
     return NVML_SUCCESS;

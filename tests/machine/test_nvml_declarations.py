@@ -27,6 +27,15 @@ STRUCTS = {
     ),
     "gp_nvml_utilization": ("nvmlUtilization_t", "gpu memory"),
     "gp_nvml_fabric": ("nvmlGpuFabricInfo_t", "cluster=clusterUuid status clique=cliqueId state"),
+    "gp_nvml_event": (
+        "nvmlEventData_t",
+        "device type=eventType data=eventData gpu_instance=gpuInstanceId",
+    ),
+    "gp_nvml_gpm_metric": ("nvmlGpmMetric_t", "id=metricId code=nvmlReturn value"),
+    "gp_nvml_gpm_metrics": (
+        "nvmlGpmMetricsGet_t",
+        "version count=numMetrics earlier=sample1 later=sample2 metrics[0]",
+    ),
 }
 REASONS = {
     "idle": "EventReasonGpuIdle",
@@ -76,7 +85,8 @@ def test_a_wrong_signature_would_be_noticed():
 @pytest.mark.parametrize("ours", re.findall(r"^} (gp_nvml_\w+);", HEADER, re.MULTILINE))
 def test_a_struct_has_nvmls_layout(ours):
     theirs, members = STRUCTS[ours]
-    conditions = [f"sizeof({ours}) == sizeof({theirs})"]
+    relation = ">=" if ours == "gp_nvml_gpm_metrics" else "=="  # it has room for later releases
+    conditions = [f"sizeof({ours}) {relation} sizeof({theirs})"]
     for member in members.split():
         mine, other = member.split("=")[0], member.split("=")[-1]
         conditions += [
@@ -96,6 +106,7 @@ def test_the_constants_of_the_core_are_nvmls():
         *(f"NVML_ERROR_{name} == {code}" for name, code, _ in codes),
         "GP_NVML_VERSION(gp_nvml_memory_v2, 2) == nvmlMemory_v2",
         "GP_NVML_VERSION(gp_nvml_memory_v2, 2) == 0x02000028",
+        "GP_XID_EVENTS == nvmlEventTypeXidCriticalError",
     ]
     assert complaints(conditions) == ""
 

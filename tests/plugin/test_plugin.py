@@ -234,3 +234,46 @@ def test_a_marked_test_may_still_set_the_mask_and_fork(machine):
             assert os.wait()[1] == 0
     """
     assert "2 passed" in run(machine(gpu(), gpu()), tests)[1]
+
+
+@BOTH_WAYS
+def test_gpu_usage_lists_the_largest_and_what_was_left(machine, xdist):
+    tests = """
+        import time
+        from fakes import inside
+        def hold(gib):
+            inside.set_device(0)
+            inside.change("gpu0.own_memory", gib << 30)
+            seen = inside.calls("nvmlDeviceGetMemoryInfo_v2")
+            while inside.calls("nvmlDeviceGetMemoryInfo_v2") < seen + 2:
+                time.sleep(0.01)
+        def test_small(): hold(1), hold(0)
+        def test_large(): hold(8), hold(0)
+        def test_leak(): hold(2)
+    """
+    code, out = run(machine(gpu()), tests, "--gpu-usage", "2", *xdist)
+    peaks, _, left = out.partition("most GPU memory")[2].partition("left allocated")
+    assert (code, peaks.split()[1:7]) == (
+        0,
+        ["8", "GiB", "test_it.py::test_large", "2", "GiB", "test_it.py::test_leak"],
+    )
+    assert "test_small" not in peaks
+    assert "2 GiB  test_it.py::test_leak (outside the allocators)" in left
+
+
+def test_gpu_usage_without_a_gpu_says_so(machine):
+    code, out = run(machine(no_driver=1, nvml=False), "def test_it(): pass", "--gpu-usage=0")
+    assert (code, "Not all could be measured" in out) == (0, True)
+
+
+def test_running_out_of_memory_gets_the_breakdown(machine):
+    tests = """
+        from fakes.frameworks import start_torch
+        def test_full():
+            start_torch([2, -2] * 19)
+            raise RuntimeError("CUDA out of memory. Tried to allocate 20.00 GiB. GPU 0 has a total capacity")
+        def test_other(): assert 0
+    """
+    _, out = run(machine(gpu()), tests, "--show-capture=no")
+    assert out.count("where the GPU's memory is") == 1
+    assert "20 GiB does not fit in PyTorch: fragmentation" in out

@@ -34,6 +34,8 @@ IN_PROCESS = [
     ("max_alloc", CONTEXT, "g.max_alloc(verify=True)"),
     ("max_alloc", "inside.change('gpu0.neighbours', 1)", "g.max_alloc()"),
     ("status", "", "g.status()"),
+    ("memory_breakdown", CONTEXT, "g.memory_breakdown(size=1)"),
+    ("track", "", "g.track(interval=99).__enter__().usage"),
     # What the child processes do, here where its leaks can be seen.
     ("doctor", BOTH, "smoke_test(0)"),
     ("selftest", BOTH, "test_memory(0, 4096, True, None)"),
@@ -59,6 +61,8 @@ RELEASES = {
     "cudaEventDestroy": {"event"},
     "cudaLibraryUnload": {"library"},
     "cuModuleUnload": {"library"},
+    "nvmlEventSetFree": {"event"},
+    "nvmlGpmSampleFree": {"event"},
     "cuCtxDestroy_v2": {"context", "current"},
     "cuCtxPopCurrent_v2": {"current"},
     "cuDevicePrimaryCtxRelease_v2": {"reference"},
@@ -83,6 +87,10 @@ def is_right(function, call, outcome):
     if isinstance(outcome, gpuprobe.CudaError):
         shown = INNER.get(call, {call if call.startswith("cu") else "cudaLaunchKernel"})
         return outcome.code == 999 and outcome.call in shown
+    if function == "track":  # a run matters more than its figures
+        return isinstance(outcome, gpuprobe.Usage)
+    if isinstance(outcome, gpuprobe.MemoryBreakdown):
+        return outcome.free == 20 * MIB
     if function == "status":  # one reading may be lost, and it makes no CUDA call that matters
         return isinstance(outcome, gpuprobe.Status) or call.startswith(
             ("nvmlInit", "nvmlDeviceGetCount")

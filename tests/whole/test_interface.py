@@ -1,6 +1,7 @@
 """The names that can never be taken back."""
 
 import inspect
+import json
 import re
 
 import gpuprobe
@@ -50,9 +51,11 @@ def interface(host):
         yield from (
             f"gpuprobe {command} {flag}" for flag in command_parser(command)._option_string_actions
         )
-        yield from (
-            f"json {key}" for key in keys(host.json(command, *arguments.get(command, ())), command)
-        )
+        if command == "track":  # its stdout is its child's
+            document = json.loads(host.cli("track", "--json", "true").stderr)
+        else:
+            document = host.json(command, *arguments.get(command, ()))
+        yield from (f"json {key}" for key in keys(document, command))
     source = "".join(path.read_text() for path in (TESTS.parent / "gpuprobe").rglob("*.py"))
     ids = re.findall(r'"((?:selftest|check|compare|snapshot)\.[a-z_]+)"', source)
     yield from (f"finding {id}" for id in (*IDS, *ids, *(f"check.{need}" for need in KEYWORDS)))

@@ -52,7 +52,7 @@ def test_the_core_returns_what_the_stub_says(machine):
         function = ctypes.create_string_buffer(256)
         calls = {
             "versions": (), "read_mask": ("0x,1,junk", 2, None), "read_status": (), "workloads": (),
-            "max_alloc": (0, gpu.uuid, False, 0, True, False), "launch_cliffs": (gpu,), "launch_curves": (gpu,),
+            "max_alloc": (0, gpu.uuid, False, gpu.total_memory, 0, True, False), "read_tracker": (_core.start_tracker((gpu.uuid,), 1, False),), "launch_cliffs": (gpu,), "launch_curves": (gpu,),
             "find_images": (cubin, 0, len(cubin)), "read_cubin": (cubin, 0, len(cubin)),
             "test_memory": (0, 4096, True, None), "test_link": (0, 1, False), "bench_device": (0, None),
             "read_function": (ctypes.addressof(function), -1), "bench_link": (0, 1), "life_on_gpus": (board, board, 9, 4, 1, [0], False, None),

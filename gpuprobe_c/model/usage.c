@@ -1,0 +1,87 @@
+#include "model/usage.h"
+
+static int64_t larger(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+void gp_begin_usage(gp_usage_sum *sum) {
+    *sum = (gp_usage_sum){.peak_memory = -1,
+                          .peak_process_memory = -1,
+                          .max_temperature_celsius = -1,
+                          .samples_per_point = 1,
+                          .samples_in_last_point = 1};
+}
+
+void gp_add_to_mean(gp_mean *mean, double value, double seconds) {
+    if (value >= 0) {
+        mean->sum += value * seconds;
+        mean->seconds += seconds;
+    }
+}
+
+double gp_mean_value(const gp_mean *mean) {
+    return mean->seconds > 0 ? mean->sum / mean->seconds : -1;
+}
+
+static double blended(double earlier, double later, double share_of_later) {
+    if (earlier < 0 || later < 0) {
+        return earlier < 0 ? later : earlier;
+    }
+    return earlier + (later - earlier) * share_of_later;
+}
+
+/* Memory keeps its peak, so that a short one still shows in a long run. */
+static gp_point merged(const gp_point *earlier, const gp_point *later, double share_of_later) {
+    return (gp_point){
+        later->seconds,
+        larger(earlier->used_memory, later->used_memory),
+        larger(earlier->process_memory, later->process_memory),
+        blended(earlier->utilization_percent, later->utilization_percent, share_of_later),
+        blended(earlier->power_watts, later->power_watts, share_of_later),
+    };
+}
+
+static void halve_timeline(gp_usage_sum *sum) {
+    const gp_point *pair = sum->timeline;
+    sum->points /= 2;
+    for (int i = 0; i < sum->points; i++, pair += 2) {
+        sum->timeline[i] = merged(&pair[0], &pair[1], 0.5);
+    }
+    sum->samples_per_point *= 2;
+}
+
+static void extend_timeline(gp_usage_sum *sum, const gp_point *sample) {
+    if (sum->samples_in_last_point < sum->samples_per_point) {
+        gp_point *last = &sum->timeline[sum->points - 1];
+        *last = merged(last, sample, 1 / (double)++sum->samples_in_last_point);
+        return;
+    }
+    if (sum->points == GP_TIMELINE_POINTS) {
+        halve_timeline(sum);
+    }
+    sum->timeline[sum->points++] = *sample;
+    sum->samples_in_last_point = 1;
+}
+
+void gp_add_sample(gp_usage_sum *sum, const gp_point *sample, int64_t celsius, int throttled) {
+    double elapsed = sample->seconds - sum->seconds;
+    sum->seconds = sample->seconds;
+    sum->peak_memory = larger(sum->peak_memory, sample->used_memory);
+    sum->peak_process_memory = larger(sum->peak_process_memory, sample->process_memory);
+    sum->max_temperature_celsius = larger(sum->max_temperature_celsius, celsius);
+    gp_add_to_mean(&sum->utilization, sample->utilization_percent, elapsed);
+    gp_add_to_mean(&sum->power, sample->power_watts, elapsed);
+    gp_add_to_mean(&sum->throttled, throttled, elapsed);
+    extend_timeline(sum, sample);
+}
+
+void gp_add_xid(gp_usage_sum *sum, int64_t xid) {
+    for (int i = 0; i < sum->xid_count; i++) {
+        if (sum->xids[i] == xid) {
+            return;
+        }
+    }
+    if (sum->xid_count < GP_MOST_XIDS) {
+        sum->xids[sum->xid_count++] = xid;
+    }
+}

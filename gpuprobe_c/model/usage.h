@@ -1,0 +1,39 @@
+/* What one GPU did over a run, added up a sample at a time in a fixed amount of memory. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { GP_TIMELINE_POINTS = 512, GP_MOST_XIDS = 32 };
+
+/* A figure that could not be read is negative. */
+typedef struct {
+    double seconds; /* since the start */
+    int64_t used_memory, process_memory;
+    double utilization_percent, power_watts;
+} gp_point;
+
+typedef struct {
+    double sum, seconds;
+} gp_mean;
+
+typedef struct {
+    int64_t peak_memory, peak_process_memory, max_temperature_celsius;
+    gp_mean utilization, power, throttled, sm_activity, tensor_activity;
+    double seconds; /* of the latest sample */
+    gp_point timeline[GP_TIMELINE_POINTS];
+    int points;
+    int64_t samples_per_point, samples_in_last_point;
+    int64_t xids[GP_MOST_XIDS]; /* each once, in the order of their first coming */
+    int xid_count;
+} gp_usage_sum;
+
+void gp_begin_usage(gp_usage_sum *sum);
+
+/* `throttled` is 1, 0 or negative. Each figure counts for the time since the sample before. */
+void gp_add_sample(gp_usage_sum *sum, const gp_point *sample, int64_t celsius, int throttled);
+void gp_add_xid(gp_usage_sum *sum, int64_t xid);
+
+/* A negative value is left out. The mean of nothing is negative. */
+void gp_add_to_mean(gp_mean *mean, double value, double seconds);
+double gp_mean_value(const gp_mean *mean);

@@ -1,0 +1,102 @@
+"""memory_breakdown, in the states whose answers were measured with the real frameworks."""
+
+import pytest
+
+import gpuprobe
+from fakes.machine import GIB, MIB, gpu
+
+HOLES = "start_torch([2, -2] * 19"
+
+
+def ask(setup, size=None):
+    from fakes import frameworks
+
+    exec(setup, vars(frameworks))
+    return gpuprobe.memory_breakdown(size=size)
+
+
+def parts(found):
+    held = sum(allocator.in_use + allocator.cached for allocator in found.allocators)
+    others = sum(process.used_memory for process in found.other_processes or ())
+    return (found.driver_reserved or 0), others, held, found.unattributed, found.free
+
+
+@pytest.mark.parametrize(
+    ("setup", "gibs", "cause"),
+    [
+        ("start_torch([10], [-60])", 68.66, "PyTorch's live tensors hold 10 GiB"),
+        ("start_torch([3], fraction=0.25)", 17, "a memory fraction limits PyTorch to 20 GiB"),
+        (f"{HOLES})", 2.66, "fragmentation. PyTorch has 38 GiB cached, in pieces of at most 2 GiB"),
+        (f"{HOLES}, is_expandable=True)", 40.3, "live tensors hold 38 GiB"),
+        (f"{HOLES}, backend='cudaMallocAsync')", 40.54, "live tensors hold 38 GiB"),
+        ("start_torch([-70])", 78.66, "more than the card has"),
+        ("start_jax(60, 8, 52)", 52, "a memory fraction limits JAX to 60 GiB"),
+        ("start_torch([1]); start_jax(60, 0, 60)", 17.66, "JAX's preallocation holds 60 GiB"),
+    ],
+)
+def test_the_largest_block_and_why_more_does_not_fit(machine, setup, gibs, cause):
+    host = machine(gpu())
+    found = host.run(ask, setup, int((gibs + 1) * GIB))
+    assert found.allocators[0].largest_block / GIB == pytest.approx(gibs, abs=0.1)
+    assert (found.fits, cause in found.reason) == (False, True), found.reason
+    assert (sum(parts(found)), found.unattributed) == (found.total, 523 * MIB)
+    assert host.run(ask, setup, found.allocators[0].largest_block).fits
+
+
+def test_a_neighbour_is_named_without_making_a_context(machine):
+    host = machine(gpu(neighbours=2, used=70 * GIB, process_memory=35 * GIB))
+    found = host.run(ask, "", "20GiB")
+    assert parts(found)[:4] == (480 * MIB, 70 * GIB, 0, 0)
+    assert "2 other processes, above all PID 4000000, hold 70 GiB" in found.reason
+    assert "context" not in host.calls()
+    assert host.run(ask, "", found.free - 100 * MIB).fits is False  # its context would come first
+
+
+def test_under_the_hosts_pids_only_sizes_tell_which_process_is_ours(machine):
+    keys = {"neighbours": 1, "used": GIB, "own_pid": 3999999, "own_memory": 11 * GIB}
+    found = machine(gpu(**keys)).run(ask, "start_torch([10])")
+    assert [process.pid for process in found.other_processes] == [4000000]
+    unclear = machine(gpu(**keys)).run(ask, "start_torch([0.5])")
+    assert (unclear.other_processes, sum(parts(unclear))) == (None, unclear.total)
+    assert "could not be told" in str(unclear)
+
+
+def test_without_nvml_the_rest_is_unattributed(machine):
+    found = machine(gpu(used=GIB), nvml=False).run(ask, "start_torch([2])")
+    assert (found.driver_reserved, found.other_processes, found.unattributed) == (
+        None,
+        None,
+        GIB + 523 * MIB,
+    )
+
+
+def test_a_pool_that_hides_its_blocks_gets_no_yes(machine):
+    found = machine(gpu()).run(ask, "start_jax(60, 8, 0)", "40GiB")
+    assert (found.fits, found.allocators[0].largest_block) == (None, None)
+    assert found.reason.startswith("Could not tell")
+
+
+def test_a_framework_that_is_only_imported_is_not_asked(machine):
+    setup = (
+        "sys.modules.update(torch=SimpleNamespace(), cupy=SimpleNamespace(), jax=SimpleNamespace())"
+    )
+    assert machine(gpu()).run(ask, setup).allocators == ()
+
+
+def test_max_alloc_names_a_cache(machine):
+    def run():
+        from fakes.frameworks import start_torch
+
+        start_torch([-60])
+        return gpuprobe.max_alloc()
+
+    found = machine(gpu()).run(run)
+    assert (found.measured, found < 19 * GIB) == (True, True)
+    assert "PyTorch holds a further 60 GiB" in found.reason
+
+
+def test_the_bar_is_to_scale(machine):
+    found = machine(gpu()).run(ask, "start_torch([20], [-40])")
+    bar = str(found).splitlines()[1].strip()
+    assert (len(bar), bar.count("B"), bar.count("C")) == (64, 16, 33)
+    assert "width:50.22%" in found._repr_html_()

@@ -1,0 +1,141 @@
+"""Our probes beside each other and beside other processes, and choosing a GPU among them."""
+
+import json
+
+import pytest
+
+import gpuprobe
+from fakes.machine import GIB, MIB, gpu, small_gpu, uuid
+
+
+def trial(host, change):
+    """A process that is in the middle of a trial."""
+    code = f"import gpuprobe; from fakes import inside; inside.change{change}; gpuprobe.max_alloc()"
+    host.wait_for("cudaMalloc", process := host.start("-c", code))
+    return process
+
+
+def test_trials_on_one_gpu_take_turns(machine):
+    host = machine(gpu(), **{"slow.cudaMalloc": 150})
+    started = [host.start("-m", "gpuprobe", "max-alloc", "--json") for _ in range(4)]
+    assert all(json.loads(process.communicate()[0])["measured"] for process in started)
+    contexts = [call for call in host.calls() if call in ("cuCtxCreate_v2", "cuCtxDestroy_v2")]
+    assert contexts == ["cuCtxCreate_v2", "cuCtxDestroy_v2"] * 4
+
+
+@pytest.mark.parametrize(
+    ("probe", "reading"),
+    [
+        ("status", "nvmlDeviceGetMemoryInfo_v2"),
+        ("memory_info", "nvmlDeviceGetMemoryInfo"),
+        ("bench", "cudaSetDevice"),
+    ],
+)
+def test_another_probe_waits_for_a_trial(machine, probe, reading):
+    host = machine(small_gpu(attributes={"L2CacheSize": MIB}))
+    with trial(host, ("slow.cuCtxDestroy_v2", 1500)):
+        host.run(call_by_name, probe)
+        assert host.calls().index(reading) > host.calls().index("cuCtxDestroy_v2")
+
+
+def call_by_name(name):
+    getattr(gpuprobe, name)()
+
+
+def test_a_holder_that_hangs_or_dies_blocks_nobody(machine):
+    host = machine(gpu(), gpu())
+    with trial(host, ("fail.cudaMalloc", "hang")) as stuck:
+        assert host.call("max_alloc", 1).measured
+        beside = host.call("max_alloc", 0)
+        stuck.kill()
+    assert (beside > 78 * GIB, beside.measured, "for too long" in beside.reason) == (
+        True,
+        False,
+        True,
+    )
+    assert host.call("max_alloc", 0).measured
+
+
+@pytest.mark.parametrize(
+    ("free", "least", "most"), [(319 * MIB, 0, 0), (10 * GIB, 9.4 * GIB, 10 * GIB - 523 * MIB)]
+)
+def test_an_estimate_beside_a_job_makes_no_context(machine, free, least, most):
+    host = machine(gpu(neighbours=1, used=gpu()["memory"] - free))
+    found = host.call("max_alloc")
+    assert (least <= found <= most, found.measured, "context" in host.calls()) == (
+        True,
+        False,
+        False,
+    )
+
+
+def test_a_neighbour_is_seen_after_nvml_once_failed_to_start(machine):
+    def twice():
+        first = gpuprobe.max_alloc()
+        inside.change("gpu0.neighbours", 1)
+        return first.measured, gpuprobe.max_alloc().measured
+
+    assert machine(gpu(), fail={"nvmlInit_v2": "10@1"}).run(twice) == (True, False)
+
+
+def test_an_integrated_gpu_leaves_the_host_a_reserve_and_names_the_page_cache(machine):
+    lacks = {"nvmlDeviceGetMemoryInfo": 3, "nvmlDeviceGetMemoryInfo_v2": 3}
+    host = machine(
+        gpu(name="NVIDIA GB10", memory=120 * GIB, attributes={"Integrated": 1}, fail=lacks)
+    )
+    found = host.call("max_alloc")
+    assert found.free_before - found >= 6 * GIB
+    assert "page cache" in found.reason
+    status = host.call("status")
+    assert status.gpus[0].total_memory == status.gpus[0].free_memory + status.gpus[0].used_memory
+    assert "MemAvailable" in str(status)
+
+
+def test_check_spares_a_job_and_does_not_count_its_caller(machine):
+    def verdicts(with_context):
+        if with_context:
+            inside.set_device(0)
+        report = gpuprobe.check(selftest=True)
+        return [item.verdict for item in report.findings if item.id == "check.selftest"]
+
+    assert machine(gpu(neighbours=1)).run(verdicts, False) == ["skip"]
+    # In a container the one process that NVML lists is the caller, under the host's PID.
+    assert machine(gpu(neighbours=1)).run(verdicts, True) == []
+
+
+def test_doctor_says_when_the_caller_itself_fills_the_gpu(machine):
+    def run():
+        import os
+
+        with open(os.environ["FAKE_MACHINE"], "a") as description:
+            print(f"gpu0.first_pid={os.getpid()}", file=description)
+        return next(item for item in gpuprobe.doctor().findings if item.id == "gpu.full")
+
+    full = machine(gpu(neighbours=1, used=gpu()["memory"])).run(run)
+    assert "this process" in full.message
+    assert "memory_breakdown" in full.fix
+
+
+def test_freest_takes_needs(machine):
+    busy, hidden_job = gpu(neighbours=1, used=GIB), gpu(used=70 * GIB)
+    status = machine(busy, hidden_job, gpu(viewers=1, used=2 * GIB)).call("status")
+    assert status.freest(2, min_free_memory="70GiB") == (uuid(0), uuid(2))
+    assert status.freest(idle=True) == (uuid(2),)
+    with pytest.raises(gpuprobe.Error, match="1 in use, 1 with less than 70 GiB free"):
+        status.freest(2, min_free_memory="70GiB", idle=True)
+
+
+def test_pick_waits_for_a_gpu(machine):
+    host = machine(gpu(neighbours=1))
+    assert host.cli("status", "--pick", "1", "--idle", "--wait", "0.1").returncode == 1
+    assert host.cli("status", "--idle").returncode == 2
+
+    def wait():
+        import threading
+
+        from gpuprobe._cli import main
+
+        threading.Timer(0.3, inside.change, ("gpu0.neighbours", 0)).start()
+        return main(["status", "--pick", "1", "--idle", "--wait", "60"])
+
+    assert host.run(wait) == 0

@@ -1,0 +1,64 @@
+"""Stand-ins for the allocators of PyTorch and JAX, for code that runs on a fake machine.
+
+Each takes its memory from the fake GPU. tests/gpu has the real ones, and CuPy's.
+"""
+
+import sys
+from types import SimpleNamespace
+
+from fakes import inside
+
+GIB = 1 << 30
+
+
+def _segment(gibs, is_expandable):
+    blocks = [
+        {"size": int(abs(n) * GIB), "state": "active_allocated" if n > 0 else "inactive"}
+        for n in gibs
+    ]
+    return {
+        "device": 0,
+        "stream": 0,
+        "segment_type": "large",
+        "is_expandable": is_expandable,
+        "total_size": sum(block["size"] for block in blocks),
+        "allocated_size": sum(int(n * GIB) for n in gibs if n > 0),
+        "blocks": blocks,
+    }
+
+
+def start_torch(*layout, fraction=1.0, backend="native", is_expandable=False):
+    """Each segment is a list of blocks in GiB, of which the free ones are negative."""
+    inside.set_device(0)
+    segments = [_segment(gibs, is_expandable) for gibs in layout]
+    assert all(inside.allocate(segment["total_size"]) for segment in segments)
+    sys.modules["torch"] = SimpleNamespace(
+        cuda=SimpleNamespace(
+            is_initialized=lambda: True,
+            memory_allocated=lambda index: sum(s["allocated_size"] for s in segments),
+            memory_reserved=lambda index: sum(s["total_size"] for s in segments),
+            memory_snapshot=lambda: segments,
+            get_allocator_backend=lambda: backend,
+            get_per_process_memory_fraction=lambda index: fraction,
+            get_device_properties=lambda index: SimpleNamespace(total_memory=80 * GIB),
+            current_stream=lambda index: SimpleNamespace(cuda_stream=0),
+        )
+    )
+
+
+def start_jax(pool, in_use, hole):
+    inside.set_device(0)
+    assert inside.allocate(pool * GIB)
+    figures = {
+        "bytes_in_use": in_use,
+        "pool_bytes": pool,
+        "bytes_limit": pool,
+        "largest_free_block_bytes": hole,
+    }
+    device = SimpleNamespace(
+        local_hardware_id=0, memory_stats=lambda: {k: n * GIB for k, n in figures.items()}
+    )
+    backends = {"cuda": SimpleNamespace(local_devices=lambda: [device])}
+    sys.modules.update(
+        {"jax": SimpleNamespace(), "jax._src.xla_bridge": SimpleNamespace(_backends=backends)}
+    )

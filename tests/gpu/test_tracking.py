@@ -1,0 +1,72 @@
+"""track against NVML's own counter, a known allocation and a real fault."""
+
+import json
+import sys
+
+import gpuprobe
+
+GIB = 1 << 30
+HOLD = """
+import ctypes, time
+driver, block = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+assert not (driver.cuInit(0) or driver.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0))
+assert not driver.cuMemAlloc_v2(ctypes.byref(block), ctypes.c_size_t(4 << 30))
+time.sleep(0.5)
+driver.cuMemFree_v2(block)
+time.sleep(0.3)
+"""
+FAULT = """
+import cupy
+cupy.RawKernel('extern "C" __global__ void k(int *p) { *p = 1; }', "k")((1,), (1,), (cupy.uint64(8),))
+cupy.cuda.Device().synchronize()
+"""
+
+
+def tracked(host, code, exit_code):
+    """The usage of a grandchild that runs `code`."""
+    command = ["sh", "-c", '"$0" -c "$1"; exit $?', sys.executable, code]
+    done = host.python("-m", "gpuprobe", "track", "-o", "usage.json", "--", *command)
+    print(done.stderr[-900:])
+    assert done.returncode == exit_code
+    return json.loads((host.folder / "usage.json").read_text())["gpus"][0]
+
+
+def test_a_brief_allocation_shows_in_the_peak(host):
+    gpu = tracked(host, HOLD, 0)
+    assert 4 * GIB < gpu["peak_process_memory"] <= gpu["peak_memory"] < 5 * GIB
+    assert (gpu["xids"], gpu["shared"]) == ([], False)
+
+
+def test_an_illegal_access_shows_as_xid_31(host, needs):
+    needs("cupy")
+    assert 31 in tracked(host, FAULT, 1)["xids"]
+
+
+def test_energy_and_activity_over_five_seconds_of_load(host, needs):
+    needs("torch", "pynvml")
+
+    def run():
+        import time
+
+        import pynvml
+        import torch
+
+        pynvml.nvmlInit()
+        handle = pynvml.nvmlDeviceGetHandleByUUID(gpuprobe.device_properties().uuid)
+        a = torch.ones(4096, 4096, dtype=torch.float16, device="cuda")
+        (a @ a).sum().item()
+        before = pynvml.nvmlDeviceGetTotalEnergyConsumption(handle)
+        with gpuprobe.track(0) as tracker:
+            end = time.monotonic() + 5
+            while time.monotonic() < end:
+                [a @ a for _ in range(20)][-1].sum().item()
+        joules = (pynvml.nvmlDeviceGetTotalEnergyConsumption(handle) - before) / 1000
+        return tracker.usage, joules, torch.cuda.get_device_capability()[0]
+
+    usage, joules, major = host.run(run)
+    (gpu,) = usage.gpus
+    print(usage, f"NVML's counter: {joules} J", sep="\n")
+    assert abs(gpu.energy_joules / joules - 1) < 0.03
+    assert gpu.mean_utilization_percent > 60
+    if major >= 9:
+        assert 100 >= gpu.sm_activity_percent >= gpu.tensor_activity_percent > 30
