@@ -94,13 +94,11 @@ bool gp_has_context(int index) {
            (active || thread_is_on(device));
 }
 
-int64_t gp_context_cost(int index) {
-    gp_error ignored = GP_NO_ERROR(index);
+int64_t gp_context_cost(int index, gp_error *error) {
     int sms = 0;
     int threads = 0;
-    GP_CUDA(&ignored, cudaDeviceGetAttribute, &sms, cudaDevAttrMultiProcessorCount, index);
-    GP_CUDA(&ignored, cudaDeviceGetAttribute, &threads, cudaDevAttrMaxThreadsPerMultiProcessor,
-            index);
+    GP_CUDA(error, cudaDeviceGetAttribute, &sms, cudaDevAttrMultiProcessorCount, index);
+    GP_CUDA(error, cudaDeviceGetAttribute, &threads, cudaDevAttrMaxThreadsPerMultiProcessor, index);
     return CONTEXT_BYTES + (int64_t)sms * threads * CONTEXT_BYTES_PER_THREAD;
 }
 

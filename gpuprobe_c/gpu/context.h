@@ -39,7 +39,7 @@ bool gp_has_context(int index);
 
 /* About what a new context takes. It errs on the high side: an H100's takes 526 MiB, and this is
  * 540. */
-int64_t gp_context_cost(int index);
+int64_t gp_context_cost(int index, gp_error *error);
 
 /* The device of this thread's context, or -1 if it has none. This starts nothing. */
 int gp_context_device(void);

@@ -51,13 +51,13 @@ static gp_alloc_outcome choose_method(const gp_max_alloc_request *request, bool 
 }
 
 /* What a new context would find free, without making one. Negative if nothing else can tell. */
-static int64_t free_after_context(const gp_max_alloc_request *request) {
+static int64_t free_after_context(const gp_max_alloc_request *request, gp_error *error) {
     int64_t free = gp_nvml_free_memory(request->uuid);
     struct sysinfo host;
     if (free < 0 && request->integrated && sysinfo(&host) == 0) {
         free = (int64_t)host.freeram * host.mem_unit;
     }
-    int64_t cost = gp_context_cost(request->index);
+    int64_t cost = gp_context_cost(request->index, error);
     if (free < 0) {
         return GP_UNKNOWN;
     }
@@ -95,10 +95,9 @@ static void measure(const gp_max_alloc_request *request, const gp_monitor *monit
     gp_tester_close(&tester, error);
 }
 
-static int compute_mode(int index) {
-    gp_error ignored = GP_NO_ERROR(index);
+static int compute_mode(int index, gp_error *error) {
     int mode = cudaComputeModeDefault;
-    GP_CUDA(&ignored, cudaDeviceGetAttribute, &mode, cudaDevAttrComputeMode, index);
+    GP_CUDA(error, cudaDeviceGetAttribute, &mode, cudaDevAttrComputeMode, index);
     return mode;
 }
 
@@ -108,7 +107,7 @@ static void accept_refusal(const gp_max_alloc_request *request, gp_max_alloc_res
     /* The driver documents "unknown error" for a GPU whose compute mode is prohibited. */
     if (error->code == GP_CUDA_OUT_OF_MEMORY || error->code == GP_CUDA_DEVICE_UNAVAILABLE ||
         (error->code == GP_CUDA_UNKNOWN &&
-         compute_mode(request->index) == cudaComputeModeProhibited)) {
+         compute_mode(request->index, error) == cudaComputeModeProhibited)) {
         *result = (gp_max_alloc_result){
             .outcome = error->code == GP_CUDA_OUT_OF_MEMORY ? GP_ALLOC_FULL : GP_ALLOC_TAKEN,
             .free_before = gp_nvml_free_memory(request->uuid),
@@ -127,16 +126,15 @@ static void answer(const gp_max_alloc_request *request, gp_context *context, boo
     /* A context takes half a GiB, which a neighbour may need. In an exclusive mode, asking for
      * one is refused and takes nothing. */
     if (result->outcome != GP_ALLOC_MEASURED && (has_neighbour || contested) && !has_context &&
-        compute_mode(request->index) == cudaComputeModeDefault) {
-        result->free_before = free_after_context(request);
+        compute_mode(request->index, error) == cudaComputeModeDefault) {
+        result->free_before = free_after_context(request, error);
     }
-    if (result->free_before >= 0) {
-        estimate(request, result);
-    } else if (!gp_context_require(context, error)) {
+    bool knows_free = result->free_before >= 0;
+    if (!knows_free && !gp_context_require(context, error)) {
         accept_refusal(request, result, error);
     } else if (result->outcome == GP_ALLOC_MEASURED) {
         measure(request, monitor, result, error);
-    } else if (gp_free_memory(&result->free_before, error)) {
+    } else if (knows_free || gp_free_memory(&result->free_before, error)) {
         estimate(request, result);
     }
 }

@@ -76,9 +76,12 @@ static PyObject *context_indices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
 }
 
 static PyObject *context_cost(PyObject *module, PyObject *index) {
-    int device = 0;
-    return gp_as_device(module, index, &device) ? PyLong_FromLongLong(gp_context_cost(device))
-                                                : NULL;
+    gp_error error = GP_NO_ERROR(-1);
+    if (!gp_as_device(module, index, &error.device)) {
+        return NULL;
+    }
+    int64_t bytes = gp_context_cost(error.device, &error);
+    return error.code ? gp_raise(module, &error) : PyLong_FromLongLong(bytes);
 }
 
 static PyObject *allocation_around(PyObject *Py_UNUSED(module), PyObject *args) {

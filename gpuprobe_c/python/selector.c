@@ -115,11 +115,11 @@ static PyObject *parse_object(PyObject *module, PyObject *device) {
 }
 
 static PyObject *parse_device(PyObject *module, PyObject *device) {
-    if (PyLong_CheckExact(device)) {
-        return checked_index(module, Py_NewRef(device));
-    }
     if (device == Py_None || is_description(module, device)) {
         return Py_NewRef(device);
+    }
+    if (PyLong_CheckExact(device)) {
+        return checked_index(module, Py_NewRef(device));
     }
     if (gp_is_integer(device)) {
         return checked_index(module, PyNumber_Index(device));
@@ -221,7 +221,7 @@ static PyObject *find_selected(PyObject *module, PyObject *selector, gp_error *e
 
 static PyObject *find_device(PyObject *module, PyObject *device) {
     PyObject *parsed = parse_device(module, device);
-    if (!parsed || (!PyLong_CheckExact(parsed) && is_description(module, parsed))) {
+    if (!parsed || is_description(module, parsed)) {
         return parsed;
     }
     gp_error error = GP_NO_ERROR(-1);

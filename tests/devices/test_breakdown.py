@@ -100,3 +100,8 @@ def test_the_bar_is_to_scale(machine):
     bar = str(found).splitlines()[1].strip()
     assert (len(bar), bar.count("B"), bar.count("C")) == (64, 16, 33)
     assert "width:50.22%" in found._repr_html_()
+
+
+def test_nothing_fits_on_an_exclusive_gpu_that_is_taken(machine):
+    found = machine(gpu(neighbours=1, used=GIB, attributes={"ComputeMode": 3})).run(ask, "", 1)
+    assert (found.fits, "compute mode" in found.reason) == (False, True)

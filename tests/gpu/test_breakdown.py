@@ -45,6 +45,10 @@ def in_state(framework, state):
     elif state == "fraction":
         torch.cuda.set_per_process_memory_fraction(0.25)
         live = [take(3 * gib)]
+    elif state == "graph":
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            take(total // 2)[:8].zero_()
+        live = [graph]
     elif state == "holes":
         total = total * 2 // 3 if framework == "jax" else total
         take(total)
@@ -72,6 +76,7 @@ def adds_up(found):
         ("torch", "cached", {}, "live tensors|more than the card"),
         ("torch", "fraction", {}, "memory fraction"),
         ("torch", "holes", {}, "fragmentation"),
+        ("torch", "graph", {}, "CUDA graphs"),
         ("torch", "holes", EXPANDABLE, "live tensors"),
         ("torch", "holes", ASYNC, "live tensors"),
         ("torch", "fraction", ASYNC, "memory fraction"),
@@ -79,6 +84,12 @@ def adds_up(found):
         ("cupy", "holes", {}, "fragmentation"),
         ("jax", "live", {}, "memory fraction"),
         ("jax", "holes", {}, "fragmentation"),
+        (
+            "jax",
+            "live",
+            {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+            "memory fraction|fragmentation",
+        ),
     ],
 )
 def test_the_largest_block_allocates_and_a_gib_more_does_not(

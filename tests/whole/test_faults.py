@@ -70,6 +70,8 @@ RELEASES = {
 }
 # Failing is one of the answers of the first two; the last only gives a version to print.
 QUESTIONS = {"cuMemGetInfo_v2", "cuCtxGetDevice", "cudaDriverGetVersion"}
+# In a child process, these may only decide whether it waits for its turn.
+ABOUT_THE_TURN = {"cuDeviceGetCount", "cuDeviceGet", "cuDevicePrimaryCtxGetState"}
 # The fakes' own points of failure, and the calls through which they show.
 INNER = {"cuInit": {"cudaGetDeviceCount"}, "context": {"cuCtxCreate_v2", "cudaSetDevice"}}
 
@@ -100,6 +102,8 @@ def is_right(function, call, outcome):
             "sm_groups" in outcome.assumed or call in RELEASES
         )  # the model stands in, and says so
     if call.startswith("nvml") or call in QUESTIONS:
+        return not isinstance(outcome, Exception)
+    if function in IN_CHILDREN and call in ABOUT_THE_TURN:
         return not isinstance(outcome, Exception)
     if function == "get_gpu_info":
         return "(999)" in outcome or outcome == "Error getting current GPU index"
@@ -152,8 +156,8 @@ def test_in_child_processes(machine, function):
         elif function in ("selftest", "bench") and isinstance(outcome, gpuprobe.CudaError):
             assert outcome.code == 999
         elif isinstance(outcome, gpuprobe.Benchmark):
-            assert call in RELEASES
-        elif call != "cuDeviceGetCount":  # which only spares the probes their neighbours
+            assert call in {*RELEASES, *ABOUT_THE_TURN}
+        elif call not in ABOUT_THE_TURN:
             assert not report.ok, call
             assert "999" in str(report), call
 

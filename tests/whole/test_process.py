@@ -19,7 +19,8 @@ def test_sixteen_threads_call_everything(machine):
             g.get_gpu_info, g.device_count, g.devices, g.device_properties, g.kernel_config,
             lambda: int(g.max_alloc(1)), lambda: int(g.max_alloc(0, verify=True)),
             lambda: g.memory_info(1).total, lambda: len(g.status().gpus), lambda: g.read_kernels(log),
-            lambda: g.compare(snapshot, g.load_snapshot(snapshot)).ok,
+            lambda: g.compare(snapshot, g.load_snapshot(snapshot)).ok, lambda: g.memory_breakdown(1).total,
+            lambda: len(shared.usage.gpus), lambda: len(g.track(interval=0.001).__enter__().usage.gpus),
         ]  # fmt: skip
         in_children = [
             lambda: g.selftest(width=9, height=4, memory=4096).ok, lambda: len(g.bench(0).results),
@@ -30,19 +31,19 @@ def test_sixteen_threads_call_everything(machine):
         def hammer(number):
             functions = steady if number else in_children
             while True:
-                for function in functions[number % 11 :] + functions[: number % 11]:
+                for function in functions[number % 14 :] + functions[: number % 14]:
                     answer = function()
                     assert answer == answers.setdefault(function, answer)
                 if time.monotonic() > end:
                     return
 
-        with ThreadPoolExecutor(16) as pool:
+        with g.track(interval=0.001) as shared, ThreadPoolExecutor(16) as pool:
             list(pool.map(hammer, range(16)))
         return sum(map(bool, answers.values())), inside.held()
 
     seconds = float(os.environ.get("THREAD_TEST_SECONDS", 2))
     host = machine(*[small_gpu(24 * MIB)] * 2, log=None)
-    assert host.run(run, seconds, TESTS / "data/snapshot-format-1.json") == (16, {})
+    assert host.run(run, seconds, TESTS / "data/snapshot-format-1.json") == (19, {})
 
 
 def test_the_gil_is_free_while_cuda_blocks(machine):

@@ -87,7 +87,13 @@ def memory_breakdown(device: object = None, *, size: int | str | None = None) ->
     if wanted is None:
         return found
     fits, reason = judge(found, pools, wanted, 0 if has_context else _core.context_cost(gpu.index))
-    if gpu.integrated and not fits and wanted < found.total:
+    mode = "default" if has_context else gpu._compute_mode() or "default"
+    if mode == "prohibited" or (mode != "default" and found.other_processes):
+        fits, reason = (
+            False,
+            f"Nothing fits: the GPU's compute mode, {mode}, admits no further process.",
+        )
+    elif gpu.integrated and not fits and wanted < found.total:
         fits, reason = (
             None,
             f"{reason} But this GPU shares the host's memory, whose page cache may give way.",

@@ -35,6 +35,11 @@ def _within(pools: list[Pool]) -> str:
 
 
 def _fragmentation(pool: Pool) -> str:
+    if 2 * pool.set_aside > pool.cached - pool.releasable:
+        return (
+            f"CUDA graphs or private pools keep {size(pool.set_aside)} of {_title(pool)}'s cache for "
+            "themselves. Delete them, and call torch.cuda.empty_cache()."
+        )
     return (
         f"fragmentation. {_title(pool)} has {size(pool.cached)} cached, in pieces of at most "
         f"{size(pool.largest_hole)} that it cannot give back. {_DEFRAGMENT[pool.name]}"
@@ -83,31 +88,31 @@ def _holders(found: MemoryBreakdown, pools: list[Pool]) -> list[tuple[int, str]]
     return [*holders, (found.unattributed, unseen)]
 
 
+def _room_when_empty(found: MemoryBreakdown, context: int) -> int:
+    own_context = context or min(found.unattributed, _USUAL_CONTEXT)
+    return max(found.total - (found.driver_reserved or 0) - own_context, 0)
+
+
+def _is_limited(pool: Pool, wanted: int, is_there: bool) -> bool:
+    """Say whether the limit is the cause: the memory is there, or freeing it all would not help."""
+    if pool.limit is None:
+        return False
+    return wanted > pool.limit or (is_there and pool.in_use + wanted + pool.slack > pool.limit)
+
+
 def _cause(
     found: MemoryBreakdown, pools: list[Pool], asking: Pool, wanted: int, context: int
 ) -> str:
-    free = max(found.free - context, 0)
-    card = (
-        found.total
-        - (found.driver_reserved or 0)
-        - (context or min(found.unattributed, _USUAL_CONTEXT))
-    )
-    if wanted > card - asking.slack:
-        return f"that is more than the card has for a process, about {size(max(card, 0))}. Split the work."
-    lacking = wanted - (free + asking.cached)
-    if (
-        asking.limit is not None
-        and wanted + asking.slack > asking.limit - asking.in_use
-        and (lacking <= 0 or wanted > asking.limit)
-    ):
+    card = _room_when_empty(found, context)
+    if wanted + asking.slack > card:
+        return f"that is more than the card has for a process, about {size(card)}. Split the work."
+    lacking = wanted - (max(found.free - context, 0) + asking.cached)
+    if _is_limited(asking, wanted, is_there=lacking <= 0):
         return (
             f"a memory fraction limits {_title(asking)} to {size(asking.limit)}, of which "
             f"{size(asking.in_use)} is in use. Raise it with {_LIMIT_SETTING[asking.name]}."
         )
-    if (
-        lacking <= 0
-        and wanted + asking.slack > free + asking.releasable < free + asking.cached - asking.slack
-    ):
+    if lacking <= 0 and asking.cached - asking.releasable > asking.slack:
         return _fragmentation(asking)
     # A cache is the cheapest to give up, so it is the cause if that would be enough.
     caches = _caches(pools, asking)

@@ -20,7 +20,9 @@ class Pool(NamedTuple):
     slack: int = 2 * PAGE
     """What rounding can lose when it asks the driver for a block."""
     is_exact: bool = True
-    """If not, the two figures above it are only the least that they can be."""
+    """If not, `largest_hole` and `releasable` are only the least that they can be."""
+    set_aside: int = 0
+    """The cached bytes that only a CUDA graph or a private pool can use."""
 
     def largest_block(self, free: int) -> int:
         new_block = free + self.releasable

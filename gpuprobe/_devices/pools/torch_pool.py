@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from math import ceil
 from typing import Any
 
 from gpuprobe._devices.pools.pool import PAGE, Pool
@@ -28,16 +29,16 @@ def _releasable(segment: Segment) -> int:
     if not segment.get("is_expandable"):
         return 0 if segment["allocated_size"] else int(segment["total_size"])
     page = _EXPANDABLE_PAGES[segment["segment_type"]]
-    return sum(max(end // page - -(-start // page), 0) * page for start, end in _holes(segment))
+    return sum(max(end // page - ceil(start / page), 0) * page for start, end in _holes(segment))
+
+
+def _is_private(segment: Segment) -> bool:
+    return tuple(segment.get("segment_pool_id", _DEFAULT_POOL)) != _DEFAULT_POOL
 
 
 def _with_segments(pool: Pool, cuda: Any, index: int) -> Pool:
-    segments = [
-        segment
-        for segment in cuda.memory_snapshot()
-        if segment["device"] == index
-        and tuple(segment.get("segment_pool_id", _DEFAULT_POOL)) == _DEFAULT_POOL
-    ]
+    on_gpu = [segment for segment in cuda.memory_snapshot() if segment["device"] == index]
+    segments = [segment for segment in on_gpu if not _is_private(segment)]
     # A block serves only the stream that it was first taken for.
     stream = cuda.current_stream(index).cuda_stream
     holes = [end - start for s in segments if s["stream"] == stream for start, end in _holes(s)]
@@ -47,6 +48,7 @@ def _with_segments(pool: Pool, cuda: Any, index: int) -> Pool:
         releasable=sum(map(_releasable, segments)),
         slack=3 * _EXPANDABLE_PAGES["large"] if is_expandable else pool.slack,
         is_exact=True,
+        set_aside=sum(s["total_size"] - s["allocated_size"] for s in on_gpu if _is_private(s)),
     )
 
 
