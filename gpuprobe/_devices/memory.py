@@ -126,9 +126,9 @@ def max_alloc(
     For as long as one such allocation takes, this holds all other free memory, so an allocation in
     another thread can fail meanwhile. Other processes' trials wait their turn.
 
-    `verify` writes a pattern over the block and reads it back; a mismatch raises Error.
-    On a GPU that another process computes on, and on an integrated GPU,
-    the result is an estimate unless `force` is given.
+    `verify` writes a pattern over the block and reads it back; a mismatch raises Error. On a GPU
+    that another process computes on, and on an integrated GPU, the result is an estimate unless
+    `force` is given.
     """
     reserve = _core.as_size(reserve, "reserve")
     gpu = live_device(device)

@@ -5,13 +5,23 @@
 enum { CAPTURE_MODE_RELAXED = 2 };
 enum { CONTEXT_BYTES = 128 << 20, CONTEXT_BYTES_PER_THREAD = 1600 };
 
+/* The device of this thread's context, or -1. Asking for the device alone would fail where there is
+ * no context, which compute-sanitizer reports as an error of the user's program. */
+static int thread_device(void) {
+    gp_error ignored = GP_NO_ERROR(-1);
+    gp_cu_context context = NULL;
+    int device = -1;
+    bool found = GP_DRIVER(&ignored, cuCtxGetCurrent, &context) && context &&
+                 GP_DRIVER(&ignored, cuCtxGetDevice, &device);
+    return found ? device : -1;
+}
+
 /* After cudaDeviceReset the primary context is still current and still names its device, and a
  * call to the runtime would bring it back to life. Asking the driver for its memory does not. */
 static bool thread_is_on(int device) {
     gp_error answer = GP_NO_ERROR(-1);
-    int current = -1;
     size_t bytes[2];
-    if (!GP_DRIVER(&answer, cuCtxGetDevice, &current) || current != device) {
+    if (thread_device() != device) {
         return false;
     }
     GP_DRIVER(&answer, cuMemGetInfo_v2, &bytes[0], &bytes[1]);
@@ -103,8 +113,5 @@ int64_t gp_context_cost(int index, gp_error *error) {
 }
 
 int gp_context_device(void) {
-    gp_error no_context = GP_NO_ERROR(-1);
-    int device = -1;
-    bool found = gp_started_driver_devices() > 0 && GP_DRIVER(&no_context, cuCtxGetDevice, &device);
-    return found ? device : -1;
+    return gp_started_driver_devices() > 0 ? thread_device() : -1;
 }

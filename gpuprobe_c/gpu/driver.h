@@ -23,6 +23,7 @@ typedef struct CUctx_st *gp_cu_context;
     X(cuCtxDestroy_v2, (gp_cu_context context))                                                    \
     X(cuCtxPushCurrent_v2, (gp_cu_context context))                                                \
     X(cuCtxPopCurrent_v2, (gp_cu_context * context))                                               \
+    X(cuCtxGetCurrent, (gp_cu_context * context))                                                  \
     X(cuCtxGetDevice, (int *device))                                                               \
     X(cuMemGetInfo_v2, (size_t *free, size_t *total))                                              \
     X(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t *size, CUdeviceptr address))           \

@@ -122,6 +122,12 @@ static CUresult current_state(void) {
     return fake_current()->alive ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
+CUresult cuCtxGetCurrent(CUcontext *pctx) {
+    DRIVER_CALL(-1);
+    *pctx = fake_current();
+    return CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetDevice(CUdevice *device) {
     DRIVER_CALL(-1);
     if (!fake_current()) {

@@ -120,7 +120,9 @@ def test_max_alloc_beside_another_process(host, needs, leave):
         assert "too full" in forced.reason
     else:
         assert (guess.measured, forced.measured) == (False, True)
-        assert abs(guess - forced) <= 4 * MIB
+        assert (
+            0 <= forced - guess <= 32 * MIB
+        )  # the estimate allows for a context that it does not make
 
 
 def test_no_call_leaves_a_context(host, needs):

@@ -68,8 +68,8 @@ RELEASES = {
     "cuDevicePrimaryCtxRelease_v2": {"reference"},
     "cuThreadExchangeStreamCaptureMode": {"capture_mode"},
 }
-# Failing is one of the answers of the first two; the last only gives a version to print.
-QUESTIONS = {"cuMemGetInfo_v2", "cuCtxGetDevice", "cudaDriverGetVersion"}
+# Failing is one of the answers of the first three; the last only gives a version to print.
+QUESTIONS = {"cuMemGetInfo_v2", "cuCtxGetCurrent", "cuCtxGetDevice", "cudaDriverGetVersion"}
 # In a child process, these may only decide whether it waits for its turn.
 ABOUT_THE_TURN = {"cuDeviceGetCount", "cuDeviceGet", "cuDevicePrimaryCtxGetState"}
 # The fakes' own points of failure, and the calls through which they show.
