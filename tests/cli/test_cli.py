@@ -180,7 +180,9 @@ def test_ctrl_c_gets_out_of_a_hung_driver(machine, command, call):
     with host.start("-m", "gpuprobe", *command.split()) as process:
         host.wait_for(call, process)
         process.send_signal(signal.SIGINT)
-        assert (process.wait(30), process.stderr.read()) == (130, "")
+        assert process.wait(30) == 130
+        # Python itself says this if the signal lands in the clean-up of an import.
+        assert process.stderr.read().partition("Exception ignored in")[0] == ""
 
 
 def test_a_background_job_goes_on_ignoring_ctrl_c(machine):

@@ -65,7 +65,7 @@ def test_the_gil_is_free_while_cuda_blocks(machine):
         ("status", "cuDeviceGetUuid_v2"),
         ("status", "cuDeviceGetCount"),
         ("device_properties", "cudaGetDevice"),
-        ("_core.context_device", "cuCtxGetDevice"),
+        ("_core.context_device", "cuCtxGetCurrent"),
     ],
 )
 def test_the_gil_is_free_in_short_calls_too(machine, work, call):
