@@ -26,7 +26,8 @@ def _is_in_use(gpu: GpuStatus) -> bool:
         return True
     # Without the reserved part, `used_memory` holds that too.
     used = 0 if gpu.reserved_memory is None else gpu.used_memory or 0
-    return not gpu.processes and used > _core.MOST_UNLISTED_MEMORY
+    listed = {process.pid: process.used_memory or 0 for process in gpu.processes or ()}
+    return used - sum(listed.values()) > _core.MOST_UNLISTED_MEMORY
 
 
 def _obstacle(gpu: GpuStatus, least_free: int, idle: bool) -> str | None:

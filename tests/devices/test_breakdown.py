@@ -105,3 +105,12 @@ def test_the_bar_is_to_scale(machine):
 def test_nothing_fits_on_an_exclusive_gpu_that_is_taken(machine):
     found = machine(gpu(neighbours=1, used=GIB, attributes={"ComputeMode": 3})).run(ask, "", 1)
     assert (found.fits, "compute mode" in found.reason) == (False, True)
+
+
+def test_an_exclusive_gpu_whose_processes_are_unknown_gets_no_yes(machine):
+    unlisted = {
+        "nvmlDeviceGetComputeRunningProcesses_v3": 4,
+        "nvmlDeviceGetGraphicsRunningProcesses_v3": 4,
+    }
+    found = machine(gpu(attributes={"ComputeMode": 3}, fail=unlisted)).run(ask, "", 1)
+    assert (found.fits, "compute mode" in found.reason) == (None, True)

@@ -118,11 +118,19 @@ def test_doctor_says_when_the_caller_itself_fills_the_gpu(machine):
 
 def test_freest_takes_needs(machine):
     busy, hidden_job = gpu(neighbours=1, used=GIB), gpu(used=70 * GIB)
-    status = machine(busy, hidden_job, gpu(viewers=1, used=2 * GIB)).call("status")
+    status = machine(busy, hidden_job, gpu(viewers=1, used=2 * GIB, process_memory=2 * GIB)).call(
+        "status"
+    )
     assert status.freest(2, min_free_memory="70GiB") == (uuid(0), uuid(2))
     assert status.freest(idle=True) == (uuid(2),)
     with pytest.raises(gpuprobe.Error, match="1 in use, 1 with less than 70 GiB free"):
         status.freest(2, min_free_memory="70GiB", idle=True)
+
+
+def test_a_display_does_not_hide_another_containers_job(machine):
+    status = machine(gpu(viewers=1, used=40 * GIB)).call("status")
+    with pytest.raises(gpuprobe.Error, match="1 in use"):
+        status.freest(idle=True)
 
 
 def test_pick_waits_for_a_gpu(machine):

@@ -93,6 +93,9 @@ def memory_breakdown(device: object = None, *, size: int | str | None = None) ->
             False,
             f"Nothing fits: the GPU's compute mode, {mode}, admits no further process.",
         )
+    elif fits and mode != "default" and found.other_processes is None:
+        fits = None
+        reason = f"Could not tell: the compute mode is {mode}, and NVML does not list who has it."
     elif gpu.integrated and not fits and wanted < found.total:
         fits, reason = (
             None,
