@@ -21,6 +21,7 @@ _CAUSES = {
     "log": (),
     "framework": (
         *("cpu_only", "too_new", "no_code", "import_failed", "no_gpu", "mismatch", "overwritten"),
+        "wrong_result",
     ),
 }
 IDS = tuple(

@@ -108,6 +108,8 @@ def _unchecked_need(item: Finding) -> str | None:
         return "idle" if item.verdict == "warn" else None
     if item.verdict == "skip" and item.id in ("check.selftest", "selftest.error"):
         return "selftest"
+    if item.verdict == "warn" and item.id in ("selftest.compute", "selftest.memory"):
+        return "selftest"  # it did not reach every SM, or all of the memory that it tests
     is_rate = item.id in ("check.min_bandwidth", "check.min_flops")
     return item.id.removeprefix("check.") if is_rate and item.verdict == "skip" else None
 

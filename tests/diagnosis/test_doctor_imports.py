@@ -157,12 +157,20 @@ def test_an_import_that_hangs_is_no_yes_and_hides_no_other(doctor):
     assert (slow.verdict, "Could not tell" in slow.message, quick.verdict) == ("skip", True, "pass")
 
 
-def test_a_wrong_product_is_no_pass(doctor):
-    assert problems(doctor(torch(), env={"PRODUCT": "511"})) == [("framework.no_gpu", "fail", 0)]
+def test_an_operation_that_raises_is_no_pass(doctor):
+    assert problems(doctor(torch(), env={"PRODUCT": "none"})) == [("framework.no_gpu", "fail", 0)]
+
+
+@pytest.mark.parametrize("cuda_version", [13000, 12040], ids=["files fit", "files in doubt"])
+def test_a_wrong_product_fails_although_another_framework_works(doctor, cuda_version):
+    files = {**torch(TORCH.replace("512", "511")), **cupy()}
+    assert ("framework.wrong_result", "fail", 0) in problems(
+        doctor(files, cuda_version=cuda_version)
+    )
 
 
 def test_the_files_name_the_cause_where_they_can(doctor):
-    report = doctor(torch(), env={"PRODUCT": "0"}, cuda_version=12040)
+    report = doctor(torch(), env={"PRODUCT": "none"}, cuda_version=12040)
     assert problems(report) == [("framework.too_new", "fail", None)]
 
 

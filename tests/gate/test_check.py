@@ -141,6 +141,12 @@ def test_a_skipped_need_is_in_the_last_line_and_strict_fails_it(machine):
     assert machine(gpu(), nvml=False).cli("check", "--idle", "--strict").returncode == 4
 
 
+def test_a_selftest_that_misses_some_sms_is_not_a_whole_check(machine):
+    host = machine(gpu(usable_sms=66))
+    assert str(host.call("check", selftest=True)).endswith("Not checked: selftest")
+    assert ("selftest.compute", 0) in failures(host.call("check", selftest=True, strict=True))
+
+
 @pytest.mark.parametrize("need", [{"selftest": True}, {"min_flops": "1T"}])
 def test_a_need_of_a_full_gpu_is_not_passed_over_in_silence(machine, need):
     host = machine(gpu(**FULL))

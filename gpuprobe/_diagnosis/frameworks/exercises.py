@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from gpuprobe._base.jobs import Emit
 
+WRONG_PRODUCT = "a small product was wrong"
 _SIDE = 8  # a product of two such matrices of ones sums to its cube
 
 
@@ -102,7 +103,7 @@ def _load_provider(runtime: Any) -> None:
 
 def _operate(name: str, module: Any) -> None:
     if not EXERCISES[name][1](module):
-        raise ArithmeticError("a small product was wrong")
+        raise ArithmeticError(WRONG_PRODUCT)
 
 
 def _attempt(emit: Emit, step: str, work: Callable[..., object], *arguments: object) -> bool:

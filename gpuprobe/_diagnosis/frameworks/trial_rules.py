@@ -6,6 +6,7 @@ import re
 
 from gpuprobe._base.report import Finding, finding
 from gpuprobe._diagnosis.frameworks.discovery import Framework
+from gpuprobe._diagnosis.frameworks.exercises import WRONG_PRODUCT
 from gpuprobe._diagnosis.frameworks.file_rules import install_fix, together_fix
 from gpuprobe._diagnosis.frameworks.loader_causes import Cause, explain
 from gpuprobe._diagnosis.frameworks.trials import Trial
@@ -43,10 +44,22 @@ def _without_a_cause(framework: Framework, trial: Trial, step: str) -> Cause:
     return Cause(words, f"Check {framework.name}'s own variables, or reinstall it.", {})
 
 
+def _wrong_result(framework: Framework, index: int) -> Finding:
+    return finding(
+        "framework.wrong_result",
+        "fail",
+        f"{framework.title()} computed a small product wrongly on GPU {index}, and gave no error.",
+        device=index,
+        fix=f"Run `gpuprobe selftest --device {index}`. If it passes, reinstall {framework.name}.",
+    )
+
+
 def failure(
     survey: Survey, framework: Framework, trial: Trial, step: str, wheels: Wheels
 ) -> Finding:
     errors, is_companion = trial.errors[step], step in framework.companions
+    if trial.gpu and errors[0].endswith(WRONG_PRODUCT):
+        return _wrong_result(framework, trial.gpu.index)
     id, what = _what_failed(framework, trial, step)
     complaints = "\n".join((*errors, "" if is_companion else trial.stderr))
     if is_companion and _BUILT_FOR_ANOTHER.search(complaints):
