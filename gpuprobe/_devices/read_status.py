@@ -6,7 +6,7 @@ import os
 
 from gpuprobe import _core
 from gpuprobe._base.errors import CudaError, Error
-from gpuprobe._machine.host_memory import is_integrated, page_cache_note, read_meminfo
+from gpuprobe._machine.host_memory import page_cache_note, read_meminfo
 from gpuprobe._machine.placement import place
 from gpuprobe._machine.status import Status, from_readings
 
@@ -22,7 +22,9 @@ def _without_gpus(readings: _core.Readings) -> Status:
 
 def _with_host_memory(found: Status) -> Status:
     """Give an integrated GPU, for which NVML has no figures, those that CUDA would."""
-    lacking = [gpu for gpu in found.gpus if gpu.total_memory is None and is_integrated(gpu.name)]
+    lacking = [
+        gpu for gpu in found.gpus if gpu.total_memory is None and _core.is_integrated(gpu.name)
+    ]
     if not lacking or "MemFree" not in (meminfo := read_meminfo()):
         return found
     total, free = meminfo["MemTotal"], meminfo["MemFree"]

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 _ESSENTIAL = ("num_regs", "shared_size_bytes", "max_threads_per_block", "binary_version")
 _CLUSTER = ("required_cluster_width", "required_cluster_height", "required_cluster_depth")
 _FURTHER = ("local_size_bytes", "preferred_shared_memory_carveout", "cluster_size_must_be_set")
-_MAJORS_WITH_TENSOR_MEMORY = (10, 11)
 _BYTES_PER_SPILL = 4  # Triton counts spills in words
 
 
@@ -39,8 +38,8 @@ def _from_attributes(name: str, values: Mapping[str, Any]) -> Described:
             "stack": values.get("local_size_bytes"),
             "cluster_size": cluster if all(cluster) else None,
             "_needs_cluster": bool(values.get("cluster_size_must_be_set")),
-            # The driver does not say. Only data centre Blackwell has tensor memory.
-            "_uses_tensor_memory": arch.major in _MAJORS_WITH_TENSOR_MEMORY,
+            # The driver does not say. Tensor memory comes with tcgen05.
+            "_uses_tensor_memory": "tcgen05" in (arch.features or ()),
         }
     )
     return kernel, {"carveout": values.get("preferred_shared_memory_carveout")}

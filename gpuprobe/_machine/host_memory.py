@@ -5,13 +5,6 @@ from __future__ import annotations
 from gpuprobe._machine.system_files import Files
 from gpuprobe._render.units import size
 
-_INTEGRATED = ("GB10", "Orin", "Thor", "Xavier", "Tegra")
-
-
-def is_integrated(name: str | None) -> bool:
-    """Say whether a GPU shares the host's memory. NVML does not tell, so its name must."""
-    return any(word in (name or "") for word in _INTEGRATED)
-
 
 def read_meminfo() -> dict[str, int]:
     """Return the sizes of /proc/meminfo in bytes."""

@@ -5,8 +5,6 @@ from __future__ import annotations
 from gpuprobe import __version__, _core
 from gpuprobe._render.units import cuda_version
 
-_FIRST_RELEASES = {"11": 450, "12": 525, "13": 580}  # from NVIDIA's CUDA compatibility guide
-
 
 def mapped_library(name: str) -> str | None:
     """Return the real path of a loaded library whose file name starts like this."""
@@ -48,6 +46,13 @@ def nvml_release() -> str | None:
 
 def driver_for(cuda: str) -> str:
     """Say which driver programs built with this CUDA version need."""
-    major = cuda.partition(".")[0]
-    release = _FIRST_RELEASES.get(major)
-    return f"driver {release} or later" if release else f"a driver for CUDA {major}"
+    if release := _core.cuda_release(cuda):
+        return f"driver {release['first_driver']} or later"
+    return f"a driver for CUDA {cuda.partition('.')[0]}"
+
+
+def jetpack_for(cuda: str) -> str:
+    """Say the same for Jetson, whose driver comes with JetPack."""
+    if release := _core.cuda_release(cuda):
+        return f"JetPack {release['first_jetpack']} or later"
+    return f"a JetPack with CUDA {cuda}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gpuprobe import _core
 from gpuprobe._machine.gpu_status import GpuStatus
-from gpuprobe._machine.versions import driver_for
+from gpuprobe._machine.versions import driver_for, jetpack_for
 from gpuprobe._startup.start_facts import StartFacts
 
 GIVE_GPUS = (
@@ -31,7 +31,6 @@ MPS_ERRORS = {
     _core.CUDA_MPS_MAX_CLIENTS_REACHED: "the MPS server has no room for another client",
     _core.CUDA_MPS_MAX_CONNECTIONS_REACHED: "the MPS server has no connection left",
 }
-_JETPACKS = {"11": 5, "12": 6, "13": 7}
 
 
 def on_host(facts: StartFacts, fix: str) -> str:
@@ -42,9 +41,7 @@ def on_host(facts: StartFacts, fix: str) -> str:
 def newer_driver(facts: StartFacts, cuda: str) -> str:
     """Say how to get a driver for programs built with this CUDA version, on this platform."""
     if facts.host.platform == "jetson":
-        release = _JETPACKS.get(cuda.partition(".")[0])
-        jetpack = f"JetPack {release} or later" if release else f"a JetPack with CUDA {cuda}"
-        return on_host(facts, f"Install {jetpack}, which brings the driver.")
+        return on_host(facts, f"Install {jetpack_for(cuda)}, which brings the driver.")
     if facts.host.platform == "wsl2":
         return f"In Windows, not in WSL, install {driver_for(cuda)}."
     return on_host(facts, f"Install {driver_for(cuda)}.")

@@ -105,12 +105,15 @@ def _hindrances(watch: _core.Watch | None, card: GpuStatus | None) -> Iterator[s
         yield f"its power limit is {limit}"
 
 
-def _measure_gpu(index: int, update: progress_bar.Update, notes: list[str]) -> list[Measurement]:
+def _measure_gpu(
+    index: int, card: GpuStatus | None, update: progress_bar.Update, notes: list[str]
+) -> list[Measurement]:
     gpu = device_properties(index)
-    sampler, card = Sampler(gpu), read_cards().get(gpu.uuid)
+    sampler = Sampler(gpu)
     with _on_cpus_near(card):
         found = [timed for timed in _core.bench_device(index, update) if timed["samples"]]
     results = [_measurement(t, index, None, _peak(gpu, card, t["workload"])) for t in found]
+    # The card is read again, since the load itself can make a server lower the power limit.
     hindrances = _hindrances(sampler.read(), read_cards().get(gpu.uuid))
     notes += [f"GPU {index}: {words}." for words in (*_gaps(gpu, results), *hindrances)]
     return results
@@ -118,16 +121,15 @@ def _measure_gpu(index: int, update: progress_bar.Update, notes: list[str]) -> l
 
 def _measure(emit: Emit, selectors: list[Selector] | None) -> dict[str, Any]:
     gpus = {gpu.index or 0: gpu for gpu in roster.select_all(selectors)}
-    update = progress_bar.emitting(emit)
+    cards, update = read_cards(), progress_bar.emitting(emit)
     results: list[Measurement] = []
     notes: list[str] = []
     share = (0.7 if len(gpus) > 1 else 1) / len(gpus)
     for done, index in enumerate(gpus):
         emit({"step": roster.identify(gpus[index])})
         try:
-            results += _measure_gpu(
-                index, progress_bar.part(update, done * share, (done + 1) * share), notes
-            )
+            part = progress_bar.part(update, done * share, (done + 1) * share)
+            results += _measure_gpu(index, cards.get(gpus[index].uuid), part, notes)
         except CudaError as error:
             if error.code not in _BUSY or (not results and done + 1 == len(gpus)):
                 raise

@@ -22,3 +22,22 @@ const gp_driver_support *gp_find_driver_support(unsigned pci_id) {
     }
     return &table[row];
 }
+
+/* The drivers are from NVIDIA's CUDA compatibility guide. */
+// clang-format off
+static const gp_cuda_release releases[] = {
+ /* CUDA, driver, JetPack, oldest sm */
+    {11,  450,    5,       35},
+    {12,  525,    6,       50},
+    {13,  580,    7,       75},
+};
+// clang-format on
+
+const gp_cuda_release *gp_find_cuda_release(long major) {
+    for (size_t row = 0; row < sizeof releases / sizeof *releases; row++) {
+        if (releases[row].major == major) {
+            return &releases[row];
+        }
+    }
+    return NULL;
+}

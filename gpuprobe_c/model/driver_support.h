@@ -1,4 +1,4 @@
-/* Which drivers can run a GPU, by its PCI device id. */
+/* Which drivers can run a GPU, and what each major version of CUDA needs. */
 #pragma once
 
 typedef struct {
@@ -8,3 +8,12 @@ typedef struct {
 } gp_driver_support;
 
 const gp_driver_support *gp_find_driver_support(unsigned pci_id);
+
+typedef struct {
+    int major;
+    int first_driver, first_jetpack;
+    int oldest_sm; /* that its compiler can build for, such as 75 */
+} gp_cuda_release;
+
+/* NULL for a major version that is not in the table. */
+const gp_cuda_release *gp_find_cuda_release(long major);

@@ -185,3 +185,13 @@ bool gp_uuid_starts_with(const char *uuid, const char *prefix) {
     }
     return !prefix[same] && same > strlen("GPU-");
 }
+
+bool gp_name_is_integrated(const char *name) {
+    static const char *const chips[] = {"GB10", "Orin", "Thor", "Xavier", "Tegra"};
+    for (size_t i = 0; i < sizeof chips / sizeof *chips; i++) {
+        if (strstr(name, chips[i])) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -15,6 +15,9 @@ bool gp_device_from_name(const char *name, gp_device *device);
  * SMs and clock all fit. */
 const gp_known_gpu *gp_place_device(const gp_device *device);
 
+/* Whether the GPU that NVML calls so shares the host's memory. NVML has no call for that. */
+bool gp_name_is_integrated(const char *name);
+
 /* Keeps only the letters and digits, in lower case. */
 void gp_run_together(const char *name, char joined[GP_NAME_SIZE]);
 

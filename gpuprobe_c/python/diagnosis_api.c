@@ -1,10 +1,11 @@
-/* Xids, the kernel's log, and which drivers a GPU needs. */
+/* Xids, the kernel's log, and which drivers a GPU or a version of CUDA needs. */
 #include "python/module.h"
 
 #include "model/driver_support.h"
 #include "model/kernel_log.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { LONGEST_RECORD = 8192 };
@@ -113,6 +114,20 @@ static PyObject *driver_support(PyObject *Py_UNUSED(module), PyObject *args) {
                          "module", support->module);
 }
 
+static PyObject *cuda_release(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *version = NULL;
+    if (!PyArg_ParseTuple(args, "s", &version)) {
+        return NULL;
+    }
+    const gp_cuda_release *release = gp_find_cuda_release(strtol(version, NULL, 10));
+    if (!release) {
+        return Py_NewRef(Py_None);
+    }
+    return Py_BuildValue("{si si s(ii)}", "first_driver", release->first_driver, "first_jetpack",
+                         release->first_jetpack, "oldest_capability", release->oldest_sm / 10,
+                         release->oldest_sm % 10);
+}
+
 PyMethodDef gp_diagnosis_methods[] = {
     {"scan_log", scan_log, METH_VARARGS,
      "scan_log(text, /)\n--\n\nFind the driver's faults in a saved kernel log."},
@@ -121,6 +136,8 @@ PyMethodDef gp_diagnosis_methods[] = {
      "blocking."},
     {"driver_support", driver_support, METH_VARARGS,
      "driver_support(pci_id, /)\n--\n\nSay which drivers can run the GPU with this device id."},
+    {"cuda_release", cuda_release, METH_VARARGS,
+     "cuda_release(version, /)\n--\n\nSay what a CUDA such as '12.4' needs, if that is known."},
     {"describe_xid", describe_xid, METH_VARARGS,
      "describe_xid(code, /)\n--\n\nSay what an Xid means, as far as its number tells."},
     {0},

@@ -184,6 +184,14 @@ static PyObject *compute_mode_name(PyObject *Py_UNUSED(module), PyObject *args) 
     return gp_text_or_none(gp_word_at(gp_compute_modes, PyLong_AsLongAndOverflow(mode, &overflow)));
 }
 
+static PyObject *is_integrated(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(args, "z", &name)) {
+        return NULL;
+    }
+    return PyBool_FromLong(name && gp_name_is_integrated(name));
+}
+
 static PyObject *pcie_bytes_per_second(PyObject *Py_UNUSED(module), PyObject *args) {
     int generation = 0;
     int width = 0;
@@ -213,6 +221,8 @@ PyMethodDef gp_status_methods[] = {
      "read_route(nvml_index, other, /)\n--\n\nSay how two GPUs are joined."},
     {"compute_mode_name", compute_mode_name, METH_VARARGS,
      "compute_mode_name(mode, /)\n--\n\nReturn the name of CUDA's compute mode, if it has one."},
+    {"is_integrated", is_integrated, METH_VARARGS,
+     "is_integrated(name, /)\n--\n\nSay whether the GPU of this name shares the host's memory."},
     {"pcie_bytes_per_second", pcie_bytes_per_second, METH_VARARGS,
      "pcie_bytes_per_second(generation, width, /)\n--\n\n"
      "Return the peak rate of a PCIe link in one direction, if it is known."},

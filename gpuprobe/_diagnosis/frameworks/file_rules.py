@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gpuprobe import _core
 from gpuprobe._base.report import Finding, finding
 from gpuprobe._render.units import labelled, listed
 from gpuprobe._startup import newer_driver
@@ -25,17 +26,21 @@ _INSTALL = {
     "with its libraries: `pip install 'onnxruntime-gpu[cuda,cudnn]'`. "
     "https://onnxruntime.ai/docs/install/ says which release has which CUDA.",
 }
-_OLDEST_FOR_CUDA_13 = (7, 5)
 
 
 def _major(version: str) -> int:
     return int(version.partition(".")[0])
 
 
+def _is_dropped_by_cuda_13(gpu: DeviceProperties) -> bool:
+    release = _core.cuda_release("13")
+    return release is not None and gpu.compute_capability < release["oldest_capability"]
+
+
 def install_fix(framework: Framework, survey: Survey) -> str:
     """Name a build that suits the driver and the GPUs. CUDA 13 has dropped some that its driver runs."""
     major = _major(survey.versions["cuda_driver"] or "12")
-    if any(gpu.compute_capability < _OLDEST_FOR_CUDA_13 for gpu in survey.devices):
+    if any(map(_is_dropped_by_cuda_13, survey.devices)):
         major = min(major, 12)
     return _INSTALL[framework.name].format(major)
 
@@ -49,7 +54,7 @@ def _no_code(
     if targets.runs_on(gpu):  # so it is the driver that stands in the way
         message += f" Its code is too new for this driver (CUDA {survey.versions['cuda_driver']})."
         fix = f"Update the driver, or install a build that lists {gpu.arch}."
-    elif gpu.compute_capability < _OLDEST_FOR_CUDA_13:
+    elif _is_dropped_by_cuda_13(gpu):
         fix = f"CUDA 13 has dropped this GPU, and so have some builds for CUDA 12. {fix}"
     if framework.compiles:
         message += " Only the kernels that it compiles on first use can run."

@@ -44,7 +44,7 @@ def _without_a_cause(framework: Framework, trial: Trial, step: str) -> Cause:
     return Cause(words, f"Check {framework.name}'s own variables, or reinstall it.", {})
 
 
-def _wrong_result(framework: Framework, index: int) -> Finding:
+def _wrong_result(framework: Framework, index: int | None) -> Finding:
     return finding(
         "framework.wrong_result",
         "fail",
