@@ -53,6 +53,9 @@ def in_state(framework, state):
         total = total * 2 // 3 if framework == "jax" else total
         take(total)
         live = [take(2 * gib) for _ in range(total // (2 * gib))][1::2]
+    elif state == "full, with two holes":
+        take(total)
+        live = [take(total - 8 * gib), *[take(2 * gib) for _ in range(4)][1::2]]
     else:
         live = [take(total // 2)]
     (allocator,) = gpuprobe.memory_breakdown().allocators
@@ -76,6 +79,7 @@ def adds_up(found):
         ("torch", "cached", {}, "live tensors|more than the card"),
         ("torch", "fraction", {}, "memory fraction"),
         ("torch", "holes", {}, "fragmentation"),
+        ("torch", "full, with two holes", {}, "or use a smaller batch. PyTorch also has"),
         ("torch", "graph", {}, "CUDA graphs"),
         ("torch", "holes", EXPANDABLE, "live tensors"),
         ("torch", "holes", ASYNC, "live tensors"),

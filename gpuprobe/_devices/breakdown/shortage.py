@@ -8,6 +8,7 @@ from gpuprobe._render.units import size
 
 _PLAIN = Pool("plain", 0, 0, None, 0, 0)  # stands for cudaMalloc, where no framework has started
 _USUAL_CONTEXT = 1 << 30
+_MINOR_SHARE = 0.1  # a cache this small, beside the largest holder, is not what filled the GPU
 _RELEASE = {
     "torch": "Call torch.cuda.empty_cache().",
     "cupy": "Call cupy.get_default_memory_pool().free_all_blocks().",
@@ -113,7 +114,13 @@ def _cause(
             f"{size(asking.in_use)} is in use. Raise it with {_LIMIT_SETTING[asking.name]}."
         )
     if lacking <= 0 and asking.cached - asking.releasable > asking.slack:
-        return _fragmentation(asking)
+        held, holder = max(_holders(found, pools))
+        if asking.cached > _MINOR_SHARE * held:
+            return _fragmentation(asking)
+        return (
+            f"{holder} {_title(asking)} also has {size(asking.cached)} cached that it cannot use "
+            f"for this block. Even with that, only {size(-lacking)} would be left for the next."
+        )
     # A cache is the cheapest to give up, so it is the cause if that would be enough.
     caches = _caches(pools, asking)
     enough = [cache for cache in caches if cache[0] >= lacking + asking.slack]
