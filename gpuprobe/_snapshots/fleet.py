@@ -171,9 +171,11 @@ class _Group:
         hosts = [node.host for node in self.nodes]
         named = f" ({', '.join(hosts)})" if len(hosts) <= 3 else ""
         message = f"{plural(len(hosts), 'node')}{named}: usually {usual}"
+        if len(hosts) == 1:
+            message = f"1 node{named}: {usual}. There is no other of its model to compare it with"
         return finding(
             "compare.group",
-            "pass",
+            "pass" if len(hosts) > 1 else "skip",
             message,
             name=self.model,
             gpus=self.count,

@@ -74,7 +74,13 @@ def test_a_broken_node_is_named_with_its_cause(machine):
 def test_a_narrow_link_is_one_finding_even_where_all_have_it(machine):
     good, narrow = (machine(gpu(pcie_width=width)).call("snapshot") for width in (16, 4))
     assert [id for _, id, _ in fleet.faults_in(compare(good, good, narrow))] == ["compare.link"]
-    assert [id for _, id, _ in fleet.faults_in(compare(narrow))] == ["compare.health"]
+    assert verdicts(compare(narrow)) == [("compare.group", "skip"), ("compare.health", "warn")]
+
+
+def test_a_node_with_none_like_it_is_said_not_to_have_been_compared(tmp_path):
+    report = compare(save(tmp_path, fleet.node(0), "alone"))
+    assert (report.ok, verdicts(report)) == (True, [("compare.group", "skip")])
+    assert "no other of its model" in report.findings[0].message
 
 
 @pytest.mark.parametrize(("plant", "id", "device"), fleet.FAULTS)
@@ -186,7 +192,8 @@ def test_link_errors_count_by_growth_and_not_by_their_total(tmp_path):
         with_readings(nvlink_errors=errors, pcie_replays=5000)(document)
         return save(tmp_path, document, str(errors))
 
-    assert verdicts(compare(saved(900), saved(900))) == verdicts(compare(tmp_path)) == []
+    assert verdicts(compare(saved(900), saved(900))) == []
+    assert verdicts(compare(tmp_path)) == [("compare.group", "skip")]
     assert verdicts(compare(saved(900), saved(901))) == [("compare.link_errors", "warn")]
 
 
