@@ -15,8 +15,17 @@ READ_MEMORY = (
     "import pynvml as n; n.nvmlInit(); "
     "print(n.nvmlDeviceGetMemoryInfo(n.nvmlDeviceGetHandleByIndex(0)).free)"
 )
+FLOOR = """
+import ctypes
+nvml, handle, memory = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_void_p(), (ctypes.c_uint64 * 3)()
+assert nvml.nvmlInit_v2() == 0
+assert nvml.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(handle)) == 0
+assert nvml.nvmlDeviceGetMemoryInfo(handle, memory) == 0
+print(memory[1])
+"""
 STATUS = {
     "python -c pass": python("pass"),
+    "floor: three NVML calls through ctypes": python(FLOOR),
     PYNVML: python(READ_MEMORY),
     "gpuprobe.status() one-liner": python(
         "import gpuprobe; print(gpuprobe.status().gpus[0].free_memory)"
