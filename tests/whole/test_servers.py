@@ -141,4 +141,4 @@ def test_the_prolog_passes_healthy_jobs_and_drains_the_node_of_a_broken_gpu(mach
 def test_the_srun_recipe_writes_a_snapshot_that_compare_reads(machine):
     host = machine(*[benchable_gpu()] * 2)
     script = recipe("srun --nodes").replace("64", "1").replace("per-node 8", "per-node 2")
-    assert "1 node (localhost): usually 2 x NVIDIA H100" in under_slurm(host, script)
+    assert "1 node (localhost): 2 x NVIDIA H100" in under_slurm(host, script)
