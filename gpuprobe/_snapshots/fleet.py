@@ -171,11 +171,14 @@ class _Group:
         hosts = [node.host for node in self.nodes]
         named = f" ({', '.join(hosts)})" if len(hosts) <= 3 else ""
         message = f"{plural(len(hosts), 'node')}{named}: usually {usual}"
-        if len(hosts) == 1:
-            message = f"1 node{named}: {usual}. There is no other of its model to compare it with"
+        is_alone = len({node.identity for node in self.nodes}) == 1  # a copy is no other node
+        if is_alone:
+            message = (
+                f"1 node ({hosts[0]}): {usual}. There is no other of its model to compare it with"
+            )
         return finding(
             "compare.group",
-            "pass" if len(hosts) > 1 else "skip",
+            "skip" if is_alone else "pass",
             message,
             name=self.model,
             gpus=self.count,

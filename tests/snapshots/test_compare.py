@@ -22,6 +22,11 @@ def save(folder, document, name=None):
     return path
 
 
+def twin(snapshot):
+    """Another node in the same state."""
+    return snapshot._replace(host="twin")
+
+
 def test_exactly_the_planted_faults_among_1000_nodes(tmp_path):
     planted = fleet.write(tmp_path, 1000)
     report = compare(tmp_path, expect=1000)
@@ -67,13 +72,15 @@ def test_expect_is_not_fooled_by_a_copy_or_an_empty_folder(tmp_path):
 def test_a_broken_node_is_named_with_its_cause(machine):
     good = machine(gpu()).call("snapshot")
     broken = machine(gpu(), env={"CUDA_VISIBLE_DEVICES": ""}).call("snapshot")._replace(host="odd")
-    assert fleet.faults_in(compare(good, good, broken)) == [("odd", "compare.health", None)]
+    assert fleet.faults_in(compare(good, twin(good), broken)) == [("odd", "compare.health", None)]
     assert "CUDA_VISIBLE_DEVICES" in str(compare(good, broken))
 
 
 def test_a_narrow_link_is_one_finding_even_where_all_have_it(machine):
     good, narrow = (machine(gpu(pcie_width=width)).call("snapshot") for width in (16, 4))
-    assert [id for _, id, _ in fleet.faults_in(compare(good, good, narrow))] == ["compare.link"]
+    assert [id for _, id, _ in fleet.faults_in(compare(good, twin(good), narrow))] == [
+        "compare.link"
+    ]
     assert verdicts(compare(narrow)) == [("compare.group", "skip"), ("compare.health", "warn")]
 
 
@@ -81,6 +88,8 @@ def test_a_node_with_none_like_it_is_said_not_to_have_been_compared(tmp_path):
     report = compare(save(tmp_path, fleet.node(0), "alone"))
     assert (report.ok, verdicts(report)) == (True, [("compare.group", "skip")])
     assert "no other of its model" in report.findings[0].message
+    save(tmp_path, fleet.node(0), "copy")
+    assert verdicts(compare(tmp_path)) == [("compare.group", "skip")]
 
 
 @pytest.mark.parametrize(("plant", "id", "device"), fleet.FAULTS)
@@ -179,11 +188,12 @@ def test_a_rate_that_one_benchmark_lacks_is_not_called_the_same(machine):
     whole = machine(benchable_gpu()).call("snapshot", bench=True)
     kept = [item for item in whole.benchmark.results if item.name not in ("copy", "bf16")]
     partial = whole._replace(benchmark=whole.benchmark._replace(results=kept))
-    for snapshots in ((whole, partial), (partial, whole), (whole, whole, partial)):
+    for snapshots in ((whole, partial), (partial, whole), (whole, twin(whole), partial)):
         report = compare(*snapshots)
         assert verdicts(report) == [("compare.unmeasured", "warn")]
         assert "BF16 and Copy" in report.findings[-1].message
-    assert verdicts(compare(partial, partial)) == verdicts(compare(partial, partial, partial)) == []
+    assert verdicts(compare(partial, partial)) == []
+    assert verdicts(compare(partial, twin(partial), partial)) == []
 
 
 def test_link_errors_count_by_growth_and_not_by_their_total(tmp_path):
@@ -224,7 +234,7 @@ def test_a_bad_tolerance_is_refused(machine, tolerance):
 def test_readings_that_a_snapshot_lacks_are_not_called_the_same(machine, keys, unread):
     good = machine(gpu()).call("snapshot")
     blind = machine(gpu(uncorrected=2), **keys).call("snapshot")
-    for snapshots in ((good, blind), (blind, good), (blind, blind), (good, good, blind)):
+    for snapshots in ((good, blind), (blind, good), (blind, blind), (good, twin(good), blind)):
         report = compare(*snapshots)
         assert verdicts(report) == [("compare.unread", "warn")]
         assert f"NVML did not give its {unread}" in report.findings[-1].message
@@ -240,4 +250,4 @@ def test_a_mig_slice_has_the_faults_of_its_card(machine):
     good, faulty = sliced(), sliced(uncorrected=2)
     assert verdicts(compare(good, good)) == []
     assert verdicts(compare(good, faulty)) == [("compare.ecc", "fail")]
-    assert verdicts(compare(good, good, faulty)) == [("compare.ecc", "fail")]
+    assert verdicts(compare(good, twin(good), faulty)) == [("compare.ecc", "fail")]
