@@ -157,6 +157,11 @@ def test_an_import_that_hangs_is_no_yes_and_hides_no_other(doctor):
     assert (slow.verdict, "Could not tell" in slow.message, quick.verdict) == ("skip", True, "pass")
 
 
+def test_a_wrong_product_is_no_pass(doctor):
+    found = problems(doctor(torch(), env={"PRODUCT": "511"}))
+    assert found == [("framework.wrong_result", "fail", 0)]
+
+
 def test_an_operation_that_raises_is_no_pass(doctor):
     assert problems(doctor(torch(), env={"PRODUCT": "none"})) == [("framework.no_gpu", "fail", 0)]
 

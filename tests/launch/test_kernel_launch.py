@@ -120,6 +120,12 @@ def attributes(largest):
     return dict(zip(keys, (128, 4000, largest, 90), strict=True))
 
 
+@pytest.mark.parametrize(("sm", "may_use"), [(90, False), (100, True), (120, False)])
+def test_a_loaded_kernel_may_use_tensor_memory_where_its_gpu_has_some(sm, may_use):
+    kernel = SimpleNamespace(name="k", attributes={**attributes(512), "binary_version": sm})
+    assert ("tensor_memory" in kernel_config(kernel, device=f"sm_{sm}").assumed) == may_use
+
+
 LOADED = {
     "cupy": lambda values: SimpleNamespace(name="k", attributes=values),
     "cuda.core": lambda values: SimpleNamespace(attributes=SimpleNamespace(**values)),
