@@ -69,7 +69,8 @@ class Node:
         results = snapshot.benchmark.results if snapshot.benchmark else ()
         self.host, self.file, self.versions = snapshot.host, file, snapshot.versions
         self.gpus = [Gpu(gpu, snapshot.status._card_of(gpu.uuid)) for gpu in snapshot.devices]
-        self.identity = self.host, frozenset(gpu.uuid for gpu in self.gpus)
+        # Each container has its own host name, so that tells apart only nodes with no GPU.
+        self.identity = frozenset(gpu.uuid for gpu in self.gpus if gpu.uuid) or self.host
         self.rates: dict[RateKey, float] = {
             (item.name, item.device, item.peer): item.median
             for item in results

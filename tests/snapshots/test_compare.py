@@ -24,7 +24,17 @@ def save(folder, document, name=None):
 
 def twin(snapshot):
     """Another node in the same state."""
-    return snapshot._replace(host="twin")
+
+    def renamed(uuid):
+        return uuid and f"{uuid[:-4]}beef"
+
+    devices = [device._replace(uuid=renamed(device.uuid)) for device in snapshot.devices]
+    readings = [
+        reading._replace(uuid=renamed(reading.uuid), parent_uuid=renamed(reading.parent_uuid))
+        for reading in snapshot.status.gpus
+    ]
+    status = snapshot.status._replace(gpus=readings)
+    return snapshot._replace(host="twin", devices=devices, status=status)
 
 
 def test_exactly_the_planted_faults_among_1000_nodes(tmp_path):
@@ -67,6 +77,13 @@ def test_expect_is_not_fooled_by_a_copy_or_an_empty_folder(tmp_path):
     )
     assert compare(tmp_path, expect=2)
     assert "expected 3 nodes, found 2" in str(compare(tmp_path, expect=3))
+
+
+def test_the_same_gpus_under_two_host_names_are_one_node(tmp_path):
+    for pod in ("pod-a", "pod-b"):
+        save(tmp_path, {**fleet.node(0), "host": pod})
+    assert verdicts(compare(tmp_path)) == [("compare.group", "skip")]
+    assert "expected 2 nodes, found 1" in str(compare(tmp_path, expect=2))
 
 
 def test_a_broken_node_is_named_with_its_cause(machine):

@@ -11,6 +11,7 @@ import gpuprobe
 from fakes.machine import (
     benchable_gpu,
     gpu,
+    uuid,
 )
 from gpuprobe import FormatError, load_snapshot
 
@@ -177,11 +178,14 @@ def test_any_damaged_field_is_refused_or_harmless(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
 def test_the_mpirun_recipe(machine):
-    host = machine(gpu(), gpu())
+    nodes = [machine(gpu(uuid=uuid(first)), gpu(uuid=uuid(first + 1))) for first in (0, 2, 4)]
+    host, descriptions = nodes[0], [node.env["FAKE_MACHINE"] for node in nodes]
     # Each rank stands for a node. Two share a name, and so write one file at once.
     rank = (
         "import os, runpy, socket; "
-        "socket.gethostname = lambda: f\"node{int(os.environ['OMPI_COMM_WORLD_RANK']) % 3}\"; "
+        "number = int(os.environ['OMPI_COMM_WORLD_RANK']) % 3; "
+        f"os.environ['FAKE_MACHINE'] = {descriptions!r}[number]; "
+        "socket.gethostname = lambda: f'node{number}'; "
         "runpy.run_module('gpuprobe', run_name='__main__')"
     )
     launch = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--map-by", "ppr:4:node"]
