@@ -11,6 +11,7 @@ from gpuprobe._memory.allocation import memory_info
 from gpuprobe._memory.breakdown_result import Allocator, MemoryBreakdown
 from gpuprobe._memory.holders.account import find_holders
 from gpuprobe._memory.holders.roots import running_frames
+from gpuprobe._memory.holders.torch_temporaries import is_in_foreach_step
 from gpuprobe._memory.oom_errors import Shortage, observed_at, read_error
 from gpuprobe._memory.pools.pool import Pool
 from gpuprobe._memory.pools.started_pools import read_pools
@@ -103,10 +104,8 @@ def breakdown_at_failure(
     """Explain an allocation that has failed. `failed` has the calls that its error has ended."""
     account, pools, _ = _account(live_device(shortage.device), set(), holders, failed)
     account = account._replace(size=shortage.size, fits=False, _is_from_after=is_from_after)
-    # PyTorch's optimisers name the step that they take with foreach=True like this.
-    functions = [frame.f_code.co_name for frame in running_frames(failed)]
-    is_in_foreach_step = any(name.startswith("_multi_tensor_") for name in functions)
-    reason = explain_failure(account, pools, shortage.framework, is_in_foreach_step)
+    is_foreach = is_in_foreach_step(running_frames(failed))
+    reason = explain_failure(account, pools, shortage.framework, is_foreach)
     return account._replace(reason=reason)
 
 

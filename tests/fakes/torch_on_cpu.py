@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from fakes import inside
-from gpuprobe._memory.holders import account, torch_claims
+from gpuprobe._memory.holders import torch_claims
 
 
 class Allocator(TorchDispatchMode):
@@ -55,18 +55,17 @@ class Allocator(TorchDispatchMode):
 
     def segments(self):
         """Under a limit the allocator is taken to have reserved that much, and else all the GPU."""
-        blocks = [
-            {"size": self.in_use, "state": "active_allocated"},
-            {"size": self.limit - self.in_use, "state": "inactive"},
-        ]
+        live = [(address, size, "active_allocated") for address, size in self.sizes.items()]
         return [
             {
                 "device": 0,
                 "stream": 0,
-                "total_size": self.limit,
-                "allocated_size": self.in_use,
-                "blocks": blocks,
+                "address": address,
+                "total_size": size,
+                "allocated_size": size if address else 0,
+                "blocks": [{"size": size, "state": state}],
             }
+            for address, size, state in (*live, (0, self.limit - self.in_use, "inactive"))
         ]
 
 
@@ -100,10 +99,8 @@ def start(capacity):
         current_stream=lambda index: SimpleNamespace(cuda_stream=0),
     )
     torch._C._cuda_attach_out_of_memory_observer = allocator.observers.append
-    cpu = torch.device("cpu")
-    account._CLAIMERS["torch"] = lambda torch, index, ledger: torch_claims.claim_on(
-        torch, cpu, ledger
-    )
+    claim_on, cpu = torch_claims.claim_on, torch.device("cpu")
+    torch_claims.claim_on = lambda torch, device, ledger: claim_on(torch, cpu, ledger)
     for queued, _ in torch.cuda._queued_calls:
         if queued.__module__.startswith("gpuprobe"):
             queued()

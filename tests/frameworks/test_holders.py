@@ -4,8 +4,9 @@ import textwrap
 
 import pytest
 
+import gpuprobe
 from fakes.machine import MIB, small_gpu
-from ways_to_run_out import CAUSES
+from ways_to_run_out import CAUSES, LEAST_NAMED
 
 PRELUDE = """
 import gc, gpuprobe, pickle, sys, torch, types
@@ -57,9 +58,8 @@ def test_each_way_to_run_out_gets_its_true_cause_and_its_advice_cures_it(host):
         return found
 
     for way, found in host.run(run, list(CAUSES)).items():
-        words, least_named = CAUSES[way]
-        assert words in found.reason, (way, found.reason)
-        assert found.unnamed <= (1 - least_named) * found.allocators[0].in_use, (way, str(found))
+        assert CAUSES[way] in found.reason, (way, found.reason)
+        assert found.unnamed <= (1 - LEAST_NAMED) * found.allocators[0].in_use, (way, str(found))
         assert (found._is_from_after, len(found._note().splitlines()) <= 12) == (False, True)
 
 
@@ -139,6 +139,27 @@ def test_training_state_is_sorted_by_kind_and_shared_memory_counts_once(holders)
         ("loss", "activations"): 5,
         ("kept_error", "tensors"): 6,
     }
+
+
+def test_a_block_that_only_cpp_holds_is_named_only_if_the_running_step_makes_its_size(host):
+    def run():
+        import torch
+
+        from fakes import torch_on_cpu
+
+        allocator, model = torch_on_cpu.start(128 << 20), torch.nn.Linear(1024, 1024, False)
+        allocator.sizes |= {1: 4 << 20, 2: 3 << 20}  # a copy of the weights, and something else
+        allocator.in_use += 7 << 20
+
+        def _multi_tensor_adam():
+            return gpuprobe.memory_breakdown()
+
+        assert model.weight.nbytes == 4 << 20
+        return gpuprobe.memory_breakdown(), _multi_tensor_adam()
+
+    outside, inside_the_step = host.run(run)
+    assert (outside.unnamed, inside_the_step.unnamed) == (7 * MIB, 3 * MIB)
+    assert "4 MiB  optimiser state of the running step" in str(inside_the_step)
 
 
 def test_none_of_the_users_code_runs_and_no_reference_is_kept(holders):

@@ -13,6 +13,7 @@ from gpuprobe._memory.holders.holder import Holder
 from gpuprobe._memory.holders.ledger import Claim, Ledger
 from gpuprobe._memory.holders.names import Name, Names
 from gpuprobe._memory.holders.roots import Origin, running_frames
+from gpuprobe._memory.holders.torch_temporaries import claim_temporaries
 from gpuprobe._memory.pools import cupy_pool, jax_pool
 
 _NEGLIGIBLE = 0.05  # the share of the bytes that is not worth a slow search for a name
@@ -21,6 +22,7 @@ _MOST_HOLDERS = 100
 
 def _claim_torch(torch: Any, index: int, ledger: Ledger) -> None:
     torch_claims.claim_on(torch, torch.device("cuda", index), ledger)
+    claim_temporaries(torch, index, ledger)
 
 
 def _claim_cupy(cupy: Any, index: int, ledger: Ledger) -> None:
@@ -83,7 +85,9 @@ def _holder(kind: str, name: Name | None, claims: list[Claim]) -> Holder:
 
 def _holders_of(ledger: Ledger, frames: Sequence[FrameType]) -> list[Holder]:
     """Name the claims, and merge those of one name. Plain tensors with no name are left out."""
-    named = zip(ledger.claims, _name_each(ledger.claims, frames), strict=True)
+    owned = [claim for claim in ledger.claims if not claim.given_name]
+    named = list(zip(owned, _name_each(owned, frames), strict=True))
+    named += ((c, Name(c.given_name, Origin.LIBRARY_CALL)) for c in ledger.claims if c.given_name)
     holders = [
         _holder(kind, name, [claim for claim, _ in group])
         for (kind, name), group in grouped(named, _holder_key).items()

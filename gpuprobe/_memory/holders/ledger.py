@@ -1,5 +1,6 @@
 """Gives each block of GPU memory to the first holder that claims it, so that none is counted twice."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
@@ -13,6 +14,7 @@ class Claim:
 
     def __init__(self, kind: Kind, owners: list[object]) -> None:
         self.kind, self.owners = kind, owners
+        self.given_name: str | None = None  # for blocks that have no owner in Python
         self.bytes = self.count = 0
         self.is_old_graph = False  # activations that the newest computation does not need
         self.is_checkpointed = False
@@ -22,6 +24,10 @@ class Ledger:
     def __init__(self) -> None:
         self.claims: list[Claim] = []
         self._claim_at: dict[int, Claim] = {}
+        self._sizes: dict[Kind, set[int]] = defaultdict(set)
+
+    def sizes_of(self, kind: Kind) -> set[int]:
+        return self._sizes[kind]
 
     def claim(self, kind: Kind, owners: list[object], storages: Iterable[Storage | None]) -> Claim:
         """Claim those of the blocks that are still free. None stands for memory that is elsewhere."""
@@ -29,6 +35,7 @@ class Ledger:
         for address, size in filter(None, storages):
             if (earlier := self._claim_at.get(address)) is None:
                 self._claim_at[address] = claim
+                self._sizes[kind].add(size)
                 claim.bytes += size
                 claim.count += 1
             elif earlier is not claim and earlier.kind == kind == "tensors":

@@ -82,6 +82,13 @@ class TorchClaims:
                 saved = field.__get__(node)
                 yield from saved if type(saved) is tuple else [saved]
 
+    def _kept_by(self, keepers: list[object]) -> Iterator[object]:
+        for value in within(keepers, _STATE_DEPTH, self._seen):
+            yield value
+            if type(value) is list:  # a checkpoint's inputs, which the garbage collector cannot see
+                saved = (item for item in value if type(item) is self._torch.autograd.SavedTensor)
+                yield from (getattr(item, "data", None) for item in saved)
+
     def _claim_graph(self, tensor: object, is_newest: bool) -> None:
         """Claim what the autograd graph behind `tensor` has saved, apart from nodes already visited."""
         held: list[object] = []
@@ -101,7 +108,7 @@ class TorchClaims:
                 keepers += [data, hook] if hook else []
                 is_checkpointed |= type(data).__module__ == "torch.utils.checkpoint"
             is_checkpointed |= type(node).__name__ == "CheckpointFunctionBackward"
-            held += within(keepers, _STATE_DEPTH, self._seen) if keepers else ()
+            held += self._kept_by(keepers) if keepers else ()
         claim = self._ledger.claim("activations", [tensor], self._storages(held))
         claim.is_old_graph, claim.is_checkpointed = not is_newest, is_checkpointed
 

@@ -89,21 +89,24 @@ def _tensor_addresses(torch: Any) -> set[int]:
     return addresses
 
 
-def workspace_bytes(torch: Any, index: int) -> int:
-    """Count what PyTorch keeps for cuBLAS: live blocks of a workspace's size that no tensor has."""
+def live_blocks(torch: Any, index: int) -> dict[int, int]:
+    """Give the size that was asked for at each address in use. Only the native allocator tells."""
     if torch.cuda.get_allocator_backend() != "native":
-        return 0
+        return {}
     sizes = {}
     for segment in (s for s in torch.cuda.memory_snapshot() if s["device"] == index):
         address = segment["address"]
         for block in segment["blocks"]:
-            wanted = block.get("requested_size", block["size"])
-            if block["state"] == "active_allocated" and wanted in _WORKSPACE_SIZES:
-                sizes[address] = block["size"]
+            if block["state"] == "active_allocated":
+                sizes[address] = block.get("requested_size", block["size"])
             address += block["size"]
-    return (
-        sum(sizes[address] for address in sizes.keys() - _tensor_addresses(torch)) if sizes else 0
-    )
+    return sizes
+
+
+def workspace_bytes(torch: Any, index: int) -> int:
+    """Count what PyTorch keeps for cuBLAS: live blocks of a workspace's size that no tensor has."""
+    sizes = {at: size for at, size in live_blocks(torch, index).items() if size in _WORKSPACE_SIZES}
+    return sum(sizes[at] for at in sizes.keys() - _tensor_addresses(torch)) if sizes else 0
 
 
 def release_cache(torch: Any, index: int) -> None:
