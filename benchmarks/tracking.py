@@ -1,17 +1,20 @@
-"""What track() costs a training loop: python benchmarks/tracking.py
+"""What track() and explain_oom() cost a training loop: python benchmarks/tracking.py
 
 The model is small, so the loop waits for launches, which is where a sampler could get in its way.
 """
 
 import statistics
 import time
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
 import gpuprobe
+from timing import power_limit
 
-STEPS, ROUNDS = 400, 25
+STEPS, ROUNDS = 150, 20
+Watcher = Callable[[], AbstractContextManager[object]]
 
 
 def main() -> None:
@@ -19,8 +22,8 @@ def main() -> None:
     model, batch = torch.nn.Sequential(*layers).cuda(), torch.randn(256, 512, device="cuda")
     optimiser = torch.optim.SGD(model.parameters(), 0.01)
 
-    def train(is_tracked: bool) -> float:
-        with gpuprobe.track() if is_tracked else nullcontext():
+    def train(watcher: Watcher) -> float:
+        with watcher():
             start = time.perf_counter()
             for _ in range(STEPS):
                 optimiser.zero_grad()
@@ -29,15 +32,14 @@ def main() -> None:
             torch.cuda.synchronize()
             return time.perf_counter() - start
 
-    train(False)
-    # In this order, drift hits both alike.
-    rounds = [
-        [train(is_tracked) for is_tracked in (False, True, True, False)] for _ in range(ROUNDS)
-    ]
-    ratios = [sum(tracked) / (before + after) for before, *tracked, after in rounds]
-    low, median, high = statistics.quantiles(ratios)
-    print(f"A step alone: {statistics.median(times[0] for times in rounds) / STEPS * 1e6:.0f} us")
-    print(f"Tracked: {median:.4f} times that (quartiles {low:.4f} and {high:.4f})")
+    print(f"A step alone: {min(train(nullcontext) for _ in range(3)) / STEPS * 1e6:.0f} us")
+    for watcher in (gpuprobe.track, gpuprobe.explain_oom):
+        turns = (nullcontext, watcher, watcher, nullcontext)  # so that drift hits both alike
+        rounds = [list(map(train, turns)) for _ in range(ROUNDS)]
+        ratios = [sum(watched) / (before + after) for before, *watched, after in rounds]
+        low, median, high = statistics.quantiles(ratios)
+        print(f"{watcher.__name__}: {median:.4f} times that (quartiles {low:.4f} and {high:.4f})")
+    print(power_limit())
 
 
 if __name__ == "__main__":

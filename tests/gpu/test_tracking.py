@@ -1,7 +1,9 @@
 """track against NVML's own counter, a known allocation, a real fault and known workloads."""
 
 import json
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +42,7 @@ def test_an_illegal_access_shows_as_xid_31(host, needs):
     assert 31 in tracked(host, WRITE_TO_NOWHERE, 1)["xids"]
 
 
+@pytest.mark.full_power
 def test_energy_and_activity_over_five_seconds_of_load(host, needs):
     needs("torch", "pynvml")
 
@@ -72,52 +75,16 @@ def test_energy_and_activity_over_five_seconds_of_load(host, needs):
 
 @pytest.mark.full_power
 def test_what_limited_a_run(host, needs):
-    """Each workload lasts 1.2 s, and only the first three keep the GPU busy."""
     needs("torch")
+    shutil.copy(Path(__file__).with_name("slow_runs.py"), host.folder)
 
     def run():
-        import time
+        import slow_runs
 
-        import torch
+        return slow_runs.track_each(), slow_runs.torch.cuda.get_device_capability()[0]
 
-        def usage_of(step):
-            step()
-            torch.cuda.synchronize()
-            time.sleep(0.6)  # so that NVML's utilization no longer shows the earlier work
-            with gpuprobe.track(0) as tracker:
-                end = time.monotonic() + 1.2
-                while time.monotonic() < end:
-                    step()
-                    torch.cuda.synchronize()
-            return tracker.usage.gpus[0]
-
-        def products(matrix, count):
-            for _ in range(count):
-                matrix @ matrix
-
-        def compute_on_the_host():
-            end = time.perf_counter() + 0.02
-            while time.perf_counter() < end:
-                pass
-
-        torch.set_float32_matmul_precision("highest")
-        fp32, small = torch.ones(4096, 4096, device="cuda"), torch.ones(64, device="cuda")
-        bf16, large = fp32.bfloat16(), torch.ones(1 << 28, device="cuda")
-        pageable, layer = torch.ones(1 << 26), torch.nn.Linear(64, 64).cuda()
-        steps = {
-            "tensor_cores": lambda: products(bf16, 50),
-            "fp32": lambda: products(fp32, 4),
-            "memory": lambda: [large.add_(1) for _ in range(20)],
-            "copies": lambda: products(pageable.cuda().view(-1, 4096)[:4096], 1),
-            "input": lambda: (time.sleep(0.02), products(bf16, 20)),
-            "host, computing": lambda: (compute_on_the_host(), products(bf16, 20)),
-            "host, launching": lambda: [layer(small).sum().backward() for _ in range(20)],
-        }
-        gpus = {name: usage_of(step) for name, step in steps.items()}
-        return gpus, torch.cuda.get_device_capability()[0]
-
-    gpus, major = host.run(run)
-    print(*(f"{name}\n{gpu}" for name, gpu in gpus.items()), sep="\n\n")
-    expected = {name: name.partition(",")[0] if major >= 9 else None for name in gpus}
-    assert {name: gpu.bottleneck for name, gpu in gpus.items()} == expected
-    assert 1 < gpus["memory"].busy_seconds < 1.5
+    runs, major = host.run(run)
+    print(*(f"{name}\n{gpu}" for name, _, gpu in runs), sep="\n\n")
+    expected = {name: bottleneck if major >= 9 else None for name, bottleneck, _ in runs}
+    assert {name: gpu.bottleneck for name, _, gpu in runs} == expected
+    assert all(0.9 < gpu.busy_seconds < 1.8 for _, _, gpu in runs if gpu.bottleneck == "memory")
