@@ -151,9 +151,10 @@ def _own_faults(node: Node, differences: list[Finding]) -> Iterator[Finding]:
         for name, verdict in ECC_VERDICTS.items():
             if count := gpu.counters[name]:
                 message = rules.describe_ecc(name, count)
-                yield node.finding(
+                item = node.finding(
                     "compare.ecc", verdict, message, gpu.index, field=name, found=count
                 )
+                yield item._replace(fix=gpu.ecc_fix() if verdict == "fail" else None)
         if (rows := gpu.counters["remapped_rows"] or 0) > _FEW_REMAPPED_ROWS:
             message = f"{rows:,} rows of its memory are remapped"
             yield node.finding("compare.remapped_rows", "warn", message, gpu.index, found=rows)

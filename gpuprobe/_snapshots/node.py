@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gpuprobe import __version__
 from gpuprobe._base.report import Finding, finding
 from gpuprobe._doctor.ids import BUSY_IDS
 from gpuprobe._properties.properties import DeviceProperties
 from gpuprobe._readings.card_faults import narrows_link_when_idle
+from gpuprobe._readings.health_findings import fault_findings
 from gpuprobe._render.units import in_words, labelled, plural
 from gpuprobe._snapshots.host_changes import host_settings
 from gpuprobe._snapshots.rules import ECC_VERDICTS, WEAR_COUNTERS, RateKey
@@ -38,7 +40,9 @@ class Gpu:
         self.index, self.name, self.uuid = gpu.index, gpu.name, gpu.uuid
         # What MIG hides of a card is hidden on every node, and the snapshot's own gaps name it.
         is_only_mig = reading and reading.mig_enabled and not reading.refused
-        self.unread = None if is_only_mig else snapshot.status._health_of(gpu.uuid).unread
+        health = snapshot.status._health_of(gpu.uuid)
+        self.unread = None if is_only_mig else health.unread
+        self.faults = fault_findings(health, f"GPU {gpu.index} ({gpu.name})", gpu.index, gpu.uuid)
         self.workloads = {key.name for key in rates if key.device == gpu.index and key.peer is None}
         self.counters: dict[str, Any] = {
             name: getattr(reading, name, None) for name in (*ECC_VERDICTS, *WEAR_COUNTERS)
@@ -47,6 +51,9 @@ class Gpu:
         self.settings |= {name: getattr(gpu, name) for name in _CUDA_SETTINGS}
         if reading and narrows_link_when_idle(reading):
             self.settings["pcie_width"] = None
+
+    def ecc_fix(self) -> str | None:
+        return next((fault.fix for fault in self.faults if fault.id == "gpu.ecc"), None)
 
     def describe_unread(self, reference: dict[str, object]) -> str | None:
         """Say which readings are missing, counting the settings that `reference` has."""
@@ -66,9 +73,10 @@ class Node:
         # Each container has its own host name, so the name identifies only a node with no GPU.
         self.identity = snapshot._uuids() or {self.host}
         try:
-            self.time = datetime.strptime(snapshot.time, TIME_FORMAT)
+            taken = datetime.strptime(snapshot.time, TIME_FORMAT)
         except ValueError:  # a snapshot of unknown age must not count as recent
-            self.time = datetime.min
+            taken = datetime.min
+        self.time = taken.replace(tzinfo=timezone.utc)
         self.rates = {
             RateKey(item.name, item.device, item.peer): item.median
             for item in results
@@ -76,9 +84,13 @@ class Node:
         }
         self.gpus = [Gpu(gpu, snapshot, self.rates) for gpu in snapshot.devices]
         self.host_settings = host_settings(snapshot.resources)
+        findings = list(snapshot.health.findings)
+        if snapshot.versions.get("gpuprobe") != __version__:  # which may have lacked today's rules
+            said = {(item.id, item.device) for item in findings}
+            findings += (f for gpu in self.gpus for f in gpu.faults if (f.id, f.device) not in said)
         self.faults = [
             item
-            for item in snapshot.health.findings
+            for item in findings
             if item.verdict in ("warn", "fail") and item.id not in _IGNORED_FINDINGS
         ]
         self.gaps = snapshot.health.unchecked

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from gpuprobe._base.report import Finding, finding
 from gpuprobe._properties.properties import DeviceProperties
+from gpuprobe._readings.card_faults import RULES
 from gpuprobe._render.units import in_words
 from gpuprobe._snapshots import host_changes, rules
 from gpuprobe._snapshots.node import Gpu, Node
@@ -24,7 +25,7 @@ _NOT_COMPARED = {
     *("peak_flops", "features"),
 }
 _GPUPROBE_VERSIONS = ("gpuprobe", "cuda_runtime")  # these describe gpuprobe, not the machine
-_LOAD_DEPENDENT_FAULTS = ("gpu.thermal", "gpu.slowdown")
+_LOAD_DEPENDENT_FAULTS = {rule.id for rule in RULES if rule.subject == "slowdowns"}
 
 Indices = dict[int | None, int | None]
 """The CUDA index of each GPU in the old snapshot, mapped to its index in the new snapshot."""
@@ -86,6 +87,7 @@ def _gpu_changes(old: Gpu, new: Gpu, properties: dict[Gpu, DeviceProperties]) ->
     for name, verdict in ECC_VERDICTS.items():
         before, after = old.counters[name], new.counters[name]
         change = _change("compare.ecc", verdict, name, before, after, new.index)
+        change = change._replace(fix=new.ecc_fix() if verdict == "fail" else None)
         if after and after == before:
             message = f"In both: GPU {new.index} has {rules.describe_ecc(name, after)}"
             yield change._replace(message=message, evidence={**change.evidence, "in_both": True})
@@ -135,12 +137,18 @@ def _faults_by_key(node: Node, renumbered: Indices) -> dict[object, Finding]:
     return faults
 
 
-def _health(old: Node, new: Node, renumbered: Indices) -> Iterator[Finding]:
+def _health(old: Node, new: Node, renumbered: Indices, changes: list[Finding]) -> Iterator[Finding]:
     """Report each of doctor's warnings and failures as new, gone, or in both snapshots."""
     before, after = _faults_by_key(old, renumbered), _faults_by_key(new, {})
+    reported_links = {item.device for item in changes if item.id == "compare.link"}
     for key, fault in (before | after).items():
         in_both = key in before and key in after
-        if fault.id == "gpu.pcie" and not in_both:  # compare.link reports the change of width
+        # An idle GeForce hides a narrow link, so that one is gone means nothing by itself.
+        if (
+            fault.id == "gpu.pcie"
+            and not in_both
+            and (key in before or fault.device in reported_links)
+        ):
             continue
         setting = host_changes.SETTING_OF_WARNING.get(fault.id)
         if setting and None in (old.host_settings[setting], new.host_settings[setting]):
@@ -171,7 +179,8 @@ def pair_findings(
         elif gpu := was or now:
             message = f"GPU {gpu.index} ({gpu.name}, {gpu.uuid}) is {'gone' if was else 'new'}"
             findings += [finding("compare.gpus", "fail", message, device=gpu.index, uuid=gpu.uuid)]
-    findings += [*_rate_changes(old, new, renumbered, tolerance), *_health(old, new, renumbered)]
+    findings += _rate_changes(old, new, renumbered, tolerance)
+    findings += list(_health(old, new, renumbered, findings))
     judged = [item for item in findings if not item.unchecked]
     if any(item.verdict == "fail" or not item.evidence.get("in_both") for item in judged):
         return findings

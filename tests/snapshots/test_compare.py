@@ -38,6 +38,7 @@ def twin(snapshot):
     return snapshot._replace(host="twin", devices=devices, status=status)
 
 
+@pytest.mark.sweep
 def test_exactly_the_planted_faults_among_1000_nodes(tmp_path):
     planted = fleet.write(tmp_path, 1000)
     report = compare(tmp_path, expect=1000)
@@ -482,3 +483,37 @@ def test_it_is_not_ok_if_nothing_could_be_compared(machine):
     assert compare(host.folder).unchecked == ("how node00009 compares with other nodes",)
     (host.folder / "cut.json").write_text("{")
     assert (outcome(), outcome("--expect", 4)) == ((5, "COULD NOT TELL"), (4, "FAILED"))
+
+
+@pytest.mark.parametrize("zone", ["JST-9", "PST8"])
+def test_a_snapshots_age_does_not_depend_on_the_time_zone(machine, zone):
+    host = machine(env={"TZ": zone})
+    for time, exit_code in ((fleet.ago(0), 0), (fleet.ago(5 * 3600), 5), ("soon", 5)):
+        save(host.folder, {**fleet.node(0), "time": time})
+        assert host.cli("compare", ".", "--expect", 1, "--max-age", 7200).returncode == exit_code
+
+
+def test_a_fault_that_an_older_release_had_no_rule_for_is_in_both(machine):
+    now = machine(gpu(limit_milliwatts=500_000), log=None).call("snapshot")
+    known = [item for item in now.health.findings if item.id != "gpu.power_limit"]
+    assert len(known) == len(now.health.findings) - 1
+    versions = {**now.versions, "gpuprobe": "0.1.0"}
+    report = compare(
+        now._replace(versions=versions, health=now.health._replace(findings=known)), now
+    )
+    assert verdicts(report) == [("compare.version", "warn"), ("compare.health", "warn")]
+
+
+@pytest.mark.parametrize(
+    ("keys", "id", "verdict"),
+    [
+        ({"pcie_width": 4}, "compare.health", "fail"),
+        ({"clock_events": Clock.POWER_BRAKE}, "compare.health", "warn"),
+        ({"uncorrected": 1}, "compare.ecc", "fail"),
+    ],
+)
+def test_a_new_fault_of_a_busy_geforce_comes_with_its_fix(machine, keys, id, verdict):
+    card = {"name": "NVIDIA GeForce RTX 4090", "utilization": 90}
+    old, new = (machine(gpu(**card, **each), log=None).call("snapshot") for each in ({}, keys))
+    [change] = fleet.remarks(compare(old, new))
+    assert (change.id, change.verdict, bool(change.fix)) == (id, verdict, True)

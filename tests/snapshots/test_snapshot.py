@@ -89,6 +89,7 @@ def gpus_by_file(folder):
     return {path.name: [d.uuid for d in load_snapshot(path).devices] for path in folder.iterdir()}
 
 
+@pytest.mark.sweep
 def test_two_machines_with_one_host_name_keep_a_file_each(machine, tmp_path):
     first, second = machine(gpu(), gpu()), machine(gpu(uuid=uuid(7)))
     name, nodes = os.uname().nodename, tmp_path / "nodes"
@@ -236,6 +237,7 @@ def places(value):
             yield from places(value[key])
 
 
+@pytest.mark.sweep
 def test_any_damaged_field_is_refused_or_harmless(tmp_path):
     document, path, refused = json.loads(FORMAT_1.read_text()), tmp_path / "damaged.json", 0
     good = load_snapshot(FORMAT_1)
