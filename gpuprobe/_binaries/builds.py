@@ -75,7 +75,7 @@ class Part(NamedTuple):
 
     builds: Sequence[Build]
     kernels: int
-    """How many there are. Up to release 0.2.0, a pickle has the number of source files here."""
+    """How many there are. A pickle of release 0.2.0 has the number of source files here."""
     is_estimate: bool = False
     """Whether `kernels` was scaled up from a sample of the source files."""
     is_named_for_gpu: bool = False

@@ -194,7 +194,8 @@ def judge(parts: Sequence[Part], gpu: DeviceProperties, driver: Version | None) 
         return _explain_no(builds, gpu, driver)
     verdict = _judge_loadable(linked, loadable, gpu, driver)
     if len(linked) < len(parts):
-        return verdict._replace(message=f"{verdict.message}; its LTO IR was not judged")
+        message = f"{verdict.message}; its LTO IR was not judged"
+        return verdict._replace(message=message, unchecked="the LTO IR")
     return verdict
 
 
@@ -218,15 +219,21 @@ def _is_for_other_gpus(
 def judge_package(
     libraries: Mapping[str, Sequence[Part]], gpu: DeviceProperties, driver: Version | None
 ) -> dict[str, Finding]:
-    """Judge each library of a folder or a wheel, in the light of the others."""
+    """Judge each library of a folder or a wheel, in the light of the others.
+
+    One that seems to be for other GPUs has the evidence `knows_gpu`: whether the package also has
+    machine code for this GPU, and so was built with it in mind.
+    """
     capability = gpu.compute_capability
     judged = {label: judge(parts, gpu, driver) for label, parts in libraries.items()}
     working = [libraries[label] for label, item in judged.items() if item.verdict == "pass"]
+    builds = (build for parts in working for part in parts for build in part.builds)
+    knows_gpu = any(build.is_cubin and build.loads_on(capability) for build in builds)
     for label, parts in libraries.items():
         if judged[label].verdict == "fail" and _is_for_other_gpus(parts, working, capability):
             message = (
                 f"it is specialised for {_target_list(parts)}, and other libraries of the package "
                 f"run here. The package works unless it calls this one on {gpu.arch}"
             )
-            judged[label] = _judgement("warn", message)
+            judged[label] = _judgement("warn", message, knows_gpu=knows_gpu)
     return judged

@@ -77,7 +77,8 @@ def is_cubin(image: _core.Image) -> bool:
 
 
 def unknown_kind_message(target: str) -> str:
-    kind = int(target.partition("_")[2])
+    if not (kind := int(target.partition("_")[2])):
+        return "GPU code among its data is damaged or too new, and was not read"
     return f"a fatbin entry is of the unknown kind {kind:#x}, and was not read"
 
 

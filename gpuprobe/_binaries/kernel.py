@@ -42,7 +42,7 @@ class Kernel(Result):
     _is_from_log: bool | None
     """True if it was read from compiler output alone, which leaves out launch bounds."""
     _variant: str | None
-    """What tells it from other builds of a Triton kernel, such as "64x64x32 tile, 4 warps"."""
+    """What tells it from other builds of a Triton kernel, such as "tile 64x64x32, 4 warps"."""
 
     _not_compared = ("file",)
 

@@ -105,7 +105,7 @@ def as_verdict(
         judged.message,
         device=gpu.index,
         fix=judged.fix,
-        unchecked=f"whether the code runs on {gpu.arch}" if cannot_tell else None,
+        unchecked=f"whether the code runs on {gpu.arch}" if cannot_tell else judged.unchecked,
         required=cannot_tell,
         arch=gpu.arch,
         cuda_driver=driver and "{}.{}".format(*driver),
@@ -122,7 +122,8 @@ def _combine(judged: Mapping[str, Finding], unreadable: Sequence[str]) -> Findin
     worst = min((item for _, item in labelled), key=lambda item: _WORST_FIRST.index(item.verdict))
     causes = [f"{name}: {item.message}" for name, item in labelled if item.verdict == worst.verdict]
     more = f". And {len(causes) - _LIBRARIES_SHOWN:,} more" if causes[_LIBRARIES_SHOWN:] else ""
-    return worst._replace(message=". ".join(causes[:_LIBRARIES_SHOWN]) + more)
+    unchecked = next(filter(None, (item.unchecked for _, item in labelled)), None)
+    return worst._replace(message=". ".join(causes[:_LIBRARIES_SHOWN]) + more, unchecked=unchecked)
 
 
 def _parse_cuda_driver(text: object) -> Version:

@@ -90,12 +90,14 @@ static gp_problem read_compatibility(const gp_elf *elf, gp_target *target) {
     return NULL;
 }
 
+const char gp_cubin_too_new[] = "a cubin has an ELF ABI newer than version 8: update gpuprobe";
+
 gp_problem gp_cubin_target(const gp_elf *elf, gp_target *target) {
     if (elf->machine != GP_ELF_CUDA) {
         return "corrupt: a cubin is not marked as CUDA code";
     }
     if (elf->abi_version > NEW_ABI) {
-        return "a cubin has an ELF ABI newer than version 8: update gpuprobe";
+        return gp_cubin_too_new;
     }
     bool is_new_abi = elf->abi_version == NEW_ABI;
     target->sm = (int)((is_new_abi ? elf->flags >> 8 : elf->flags) & 0xff);

@@ -29,6 +29,7 @@ typedef struct {
 } gp_cubin;
 
 extern const char gp_out_of_memory[]; /* a gp_problem that does not mean that the file is damaged */
+extern const char gp_cubin_too_new[];
 
 gp_problem gp_cubin_target(const gp_elf *elf, gp_target *target);
 

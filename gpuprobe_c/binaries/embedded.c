@@ -94,9 +94,17 @@ gp_problem gp_find_embedded(gp_bytes data, gp_images *images) {
         if (problem && ++false_starts > MAX_FALSE_STARTS) {
             return "corrupt: its data holds many damaged fatbins or cubins";
         }
-        if (problem) {
-            images->count = count_before;
-            data = gp_skip(candidate, 1);
+        if (!problem) {
+            continue;
+        }
+        data = gp_skip(candidate, 1);
+        /* A good first entry, or a cubin's own header, shows that this is GPU code after all. */
+        bool is_code = images->count > count_before || problem == gp_cubin_too_new;
+        gp_image unread = {.kind = GP_IMAGE_UNKNOWN,
+                           .stored = gp_first(candidate, 0),
+                           .container = candidate.data};
+        if (is_code && (problem = gp_add_image(images, &unread))) {
+            return problem;
         }
     }
     return NULL;

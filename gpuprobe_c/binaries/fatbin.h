@@ -17,7 +17,7 @@ typedef enum { GP_PLAIN, GP_LZ4, GP_ZSTD } gp_compression;
 
 typedef struct {
     gp_image_kind kind;
-    gp_target target; /* if the kind is unknown, `sm` is the number of that kind */
+    gp_target target; /* if the kind is unknown, `sm` is the number of that kind, or 0 */
     int major, minor; /* the version of PTX's language, or of the CUDA that made Tile IR */
     gp_compression compression;
     gp_bytes stored;          /* the image's bytes in the file, which may be compressed */

@@ -35,6 +35,7 @@ def test_reading_starts_no_cuda_and_loads_no_cpp_runtime(machine):
     assert (loaded, computer.calls()) == (False, [])
 
 
+@pytest.mark.sweep
 # Whether the demangler refuses the name or runs out of time depends on the machine.
 @pytest.mark.filterwarnings("ignore:.*stay mangled")
 def test_a_name_that_expands_without_end_stays_mangled(monkeypatch):

@@ -9,6 +9,7 @@ from gpuprobe import binary_targets, read_kernels
 TARGETS = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in ("80", "90a", "100")]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("library", ["libcurand.so.*", "libcublas.so.*"])
 def test_every_kernel_of_nvidias_libraries(library):
     path = cuda_files.from_toolkit(f"lib64/{library}")
@@ -18,6 +19,7 @@ def test_every_kernel_of_nvidias_libraries(library):
     assert set(binary_targets(path).cubin) >= {arch for _, arch, *_ in expected}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("mode", ["none", "speed", "size"])
 def test_nvccs_own_fatbins_and_log(tmp_path, mode):
     path = tmp_path / "k.o"
@@ -30,6 +32,7 @@ def test_nvccs_own_fatbins_and_log(tmp_path, mode):
     assert f"release {targets.min_cuda_driver['compute_75']}," in nvcc("--version")
 
 
+@pytest.mark.sweep
 def test_a_device_link_and_its_log(tmp_path):
     log = nvcc("-dc", "-Xptxas=-v", *TARGETS, SOURCE, "-o", "k.o", cwd=tmp_path)
     log += nvcc("-dlink", "-Xnvlink=-v", *TARGETS, "k.o", "-o", "linked.o", cwd=tmp_path)

@@ -262,3 +262,18 @@ def test_cannot_tell_is_not_a_yes(source, device):
 def test_a_plain_answer_leaves_nothing_unchecked():
     verdicts = map(binary_targets(listing("sm_80")).verdict, ("A100", "H100"))
     assert [(v.evidence["runs"], v.unchecked) for v in verdicts] == [(True, None), (False, None)]
+
+
+def test_code_among_plain_data_that_cannot_be_read_is_not_dropped(tmp_path):
+    damaged = container(entry("compute_90"), entry("compute_5"))
+    too_new = bytearray(cubin("sm_90"))
+    too_new[8] = 9  # ELF's ABI version
+    for data in (damaged, bytes(too_new)):
+        judged = binary_targets(host_file(tmp_path / "lib.so", {".rodata": data})).verdict("H100")
+        assert (judged.verdict, "damaged or too new" in judged.message) == ("warn", True)
+
+
+def test_lto_ir_beside_code_that_runs_is_named_as_unchecked():
+    other = container(entry("lto_90", b"lto"))
+    judged = binary_targets(listing("sm_90") + other).verdict("H100")
+    assert (judged.verdict, judged.unchecked, judged.required) == ("pass", "the LTO IR", False)
