@@ -7,6 +7,7 @@ from typing import Any
 
 from gpuprobe import _core
 from gpuprobe._base.report import Finding, finding
+from gpuprobe._properties.card_kinds import is_geforce
 from gpuprobe._properties.properties import DeviceProperties
 from gpuprobe._render.units import in_words, number, scaled, size
 
@@ -39,7 +40,7 @@ def _is_another_chip(gpu: DeviceProperties, entry: DeviceProperties, fields: set
     They prove nothing for GeForce cards, which have variants of one name, or under MPS or MIG,
     which may withhold some SMs.
     """
-    may_vary = "GeForce" in gpu.name or "MIG" in gpu.name or gpu.attributes.get("MpsEnabled")
+    may_vary = is_geforce(gpu.name) or "MIG" in gpu.name or gpu.attributes.get("MpsEnabled")
     is_exact = gpu.name == entry.name and not may_vary
     return is_exact and not fields.isdisjoint(("arch", "multiprocessor_count"))
 

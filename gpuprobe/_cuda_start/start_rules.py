@@ -120,7 +120,8 @@ def _lost_gpu(facts: StartFacts) -> Finding | None:
         return None
     named = ", ".join(f"{gpu.nvml_index} ({gpu.error})" for gpu in dead)
     message = f"CUDA does not start, and the driver cannot reach nvidia-smi's GPU {named}."
-    return _cause(facts, "cuda.lost", message, RESEAT, nvml_indices=[g.nvml_index for g in dead])
+    fix = RESEAT if any(gpu._is_lost() for gpu in dead) else reset_fix(dead[0])
+    return _cause(facts, "cuda.lost", message, fix, nvml_indices=[g.nvml_index for g in dead])
 
 
 def _hung_or_crashed(facts: StartFacts) -> Finding | None:

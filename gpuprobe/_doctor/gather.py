@@ -16,6 +16,7 @@ from gpuprobe._doctor.kernel_log import read_live
 from gpuprobe._doctor.survey_facts import Probe, Survey
 from gpuprobe._host.host import Host, read_host
 from gpuprobe._host.resource_reader import read_resources
+from gpuprobe._properties.card_kinds import is_geforce
 from gpuprobe._properties.properties import DeviceProperties
 from gpuprobe._readings.placement import VARIABLE, place
 from gpuprobe._readings.refusal import BUSY
@@ -113,7 +114,7 @@ def _probe(facts: Survey, index: int | None, uuid: str | None, job: Job) -> Prob
     failure = refusal = free_memory = None
     if not job.error and "failure" not in job.result:
         free_memory = job.result["free_memory"]
-        shared = facts.status._sharing().get(uuid, False if job.result["is_empty"] else None)
+        shared = facts.status._is_shared(uuid, job.result["is_empty"])
     else:
         failure = _failure_of_child(job) if job.error else Failure._from_dict(job.result["failure"])
         # Without properties, the child failed before it asked for a context.
@@ -178,7 +179,7 @@ def _pcie_peers(facts: Survey) -> list[tuple[str, str]]:
     has_nvlink = {}
     for gpu in facts.devices:
         card = facts.status._card_of(gpu.uuid)
-        if gpu.pci_bus_id and "GeForce" not in gpu.name and not (card and card.mig_enabled):
+        if gpu.pci_bus_id and not is_geforce(gpu.name) and not (card and card.mig_enabled):
             has_nvlink[gpu.pci_bus_id.lower()] = bool(card and card.active_nvlinks)
     return [(a, b) for a, b in combinations(has_nvlink, 2) if not (has_nvlink[a] and has_nvlink[b])]
 

@@ -6,7 +6,7 @@ from gpuprobe._base.report import Finding, finding
 from gpuprobe._cuda_start.fixes import mig_fix
 from gpuprobe._doctor.probe_rules import label
 from gpuprobe._doctor.survey_facts import Probe, Survey
-from gpuprobe._readings.card_faults import KERNEL_LOG, RESEAT
+from gpuprobe._readings.card_faults import KERNEL_LOG
 from gpuprobe._readings.health_findings import fault_findings, unread_finding
 from gpuprobe._readings.placement import VARIABLE
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 _HEALTH = "the GPUs' health"
+_WHY_UNSEEN = ("gpu.lost", "gpu.needs_reset")
 
 
 def health(survey: Survey, probe: Probe) -> list[Finding]:
@@ -26,14 +27,16 @@ def health(survey: Survey, probe: Probe) -> list[Finding]:
 
 def unseen_cards(survey: Survey) -> Iterator[Finding]:
     """Report the cards that NVML lists and CUDA silently leaves out."""
+    probed = {survey.status._card_of(uuid) for uuid in survey.start.uuids}
+    # With CUDA_VISIBLE_DEVICES set, this process may never have been meant to use the card.
+    masked = VARIABLE in survey.host.environment
     for card in survey.status.gpus:
-        if card._is_dead() and not (card.uuid and card.uuid in survey.start.uuids):
-            # With CUDA_VISIBLE_DEVICES set, this process may never have been meant to use the card.
-            masked = VARIABLE in survey.host.environment
-            message = f"nvidia-smi's GPU {card.nvml_index} cannot be reached ({card.error})."
-            yield finding(
-                "gpu.lost", "warn" if masked else "fail", message, fix=RESEAT, error=card.error
-            )
+        if card in probed or card.is_mig_slice:
+            continue
+        name = f"nvidia-smi's GPU {card.nvml_index}"
+        for fault in fault_findings(survey.status._health_of(card), name, None, card.uuid):
+            if fault.id in _WHY_UNSEEN:
+                yield fault._replace(verdict="warn") if masked else fault
     for card in survey.status._empty_mig_cards():
         message = (
             f"nvidia-smi's GPU {card.nvml_index} has MIG on and no slices, so CUDA cannot use it."

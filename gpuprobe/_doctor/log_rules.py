@@ -12,6 +12,7 @@ from gpuprobe._doctor.kernel_log import Entry, KernelLog
 from gpuprobe._doctor.log_causes import with_causes
 from gpuprobe._doctor.log_topics import CHECK_CABLES, REBOOT, RESET, TOPICS
 from gpuprobe._doctor.survey_facts import Survey
+from gpuprobe._readings.card_faults import reset_fix
 from gpuprobe._readings.gpu_status import GpuStatus
 from gpuprobe._readings.placement import VARIABLE
 from gpuprobe._render.units import duration, labelled, plural
@@ -160,6 +161,8 @@ def _fault_finding(survey: Survey, log: KernelLog, entry: Entry, cause: Entry | 
     index = card.index if card else None
     verdict, reason, needs_action, unchecked = _judge(survey, log, entry, card)
     fix = _ACTIONS[entry.action] if entry.action else TOPICS[entry.topic].fix
+    if card and fix == RESET:
+        fix = reset_fix(card)
     if cause:
         fix, what = None, _code(cause) or cause.meaning
         if entry.severity == "program":

@@ -6,6 +6,7 @@ Each rule names the readings that it needs. If NVML withheld any, the rule count
 from __future__ import annotations
 
 from gpuprobe import _core
+from gpuprobe._properties.card_kinds import is_geforce, is_laptop
 from gpuprobe._render.units import in_words, plural
 
 TYPE_CHECKING = False
@@ -71,12 +72,11 @@ def sum_throttling(
 
 def narrows_link_when_idle(card: GpuStatus) -> bool:
     """Say whether a narrow PCIe link may be this card's way to save power."""
-    return any(word in (card.name or "") for word in ("GeForce", "Laptop"))
+    return is_geforce(card.name or "") or is_laptop(card.name or "")
 
 
 def _lost(card: GpuStatus, machine: Machine) -> str | None:
-    is_lost = card._is_dead() and card.error != "reset_required"
-    return f"cannot be reached by NVML ({card.error})" if is_lost else None
+    return f"cannot be reached by NVML ({card.error})" if card._is_lost() else None
 
 
 def _needs_recovery(card: GpuStatus, machine: Machine) -> str | None:

@@ -129,6 +129,10 @@ class GpuStatus(Result):
     def _is_dead(self) -> bool:
         return self.error is not None and not self._is_forbidden()
 
+    def _is_lost(self) -> bool:
+        """Say whether the GPU does not answer, and its driver does not expect a reset to help."""
+        return self._is_dead() and self.error != "reset_required"
+
     def _needs_recovery(self) -> bool:
         return self.recovery_action not in (None, "none") or self.error == "reset_required"
 

@@ -76,10 +76,12 @@ class Status(Result):
             card = self._card_of(gpu)
         return Health(card, Machine(self._all(), self._has_nvswitch))
 
-    def _sharing(self) -> dict[str | None, bool | None]:
-        """Return `shared` by UUID. A GPU is left out if CUDA's free figure may know more than NVML."""
-        informed = (gpu for gpu in self.gpus if (gpu.shared, gpu.used_memory) != (None, None))
-        return {gpu.uuid: gpu.shared for gpu in informed}
+    def _is_shared(self, uuid: str | None, is_plainly_empty: bool) -> bool | None:
+        """Give NVML's answer. Where it has read nothing, CUDA's free figure may show an empty GPU."""
+        gpu = self._gpu_with(uuid)
+        if gpu and (gpu.shared, gpu.used_memory) != (None, None):
+            return gpu.shared
+        return False if is_plainly_empty else None
 
     def _why_refused(self, code: int | None, gpu: DeviceProperties, host: Host) -> Refusal:
         from gpuprobe._readings.refusal import why_refused
@@ -92,7 +94,8 @@ class Status(Result):
     def _empty_mig_cards(self) -> list[GpuStatus]:
         """Return the cards that have MIG on and no slices, which CUDA cannot use."""
         sliced = {gpu.nvml_index for gpu in self.gpus if gpu.is_mig_slice}
-        return [gpu for gpu in self.gpus if gpu.mig_enabled and gpu.nvml_index not in sliced]
+        listed = (gpu for gpu in self.gpus if gpu.mig_enabled and "mig_slices" not in gpu.refused)
+        return [gpu for gpu in listed if gpu.nvml_index not in sliced]
 
     def __repr__(self) -> str:
         return f"Status({plural(len(self.gpus), 'GPU')}, driver={self.driver!r})"

@@ -88,7 +88,7 @@ class BurnWatcher:
         self.states, now = states, time.monotonic()
         if not self.cards:  # sampling starts only now, so that the set-up does not lower the means
             self.counted_at = self.reported_at = now
-            self.cards = CardWatcher(self.gpus, self.before)
+            self.cards = CardWatcher(self.gpus, self.before, self.plan["status_at"])
         has_ended = not any(state["is_running"] for state in states)
         self._name_stalled_gpus()
         if has_ended or now - self.counted_at > _COUNTER_SECONDS:

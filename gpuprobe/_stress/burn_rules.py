@@ -104,8 +104,7 @@ def judge_card(facts: BurnFacts) -> list[Finding]:
     }
     if card.before.card and card.before.card.active_nvlinks:
         readings["NVLink errors"] = card.growth("nvlink_errors")
-    changes = card_changes.judge(card, facts.state["seconds"])
-    return [*changes, *card_changes.unwatched(card.gpu, readings)]
+    return [*card_changes.judge(card), *card_changes.unwatched(card.gpu, readings)]
 
 
 def summary(facts: BurnFacts, is_complete: bool) -> Finding:

@@ -5,6 +5,7 @@ A test can pass on a card that is failing: ECC corrects the errors, or the drive
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -20,6 +21,11 @@ from gpuprobe._stress.sensors import Sampler
 
 _BAD_CARD = "Take the GPU out of service. `gpuprobe doctor` says whether it needs a reset."
 _WEARING = "No data was lost. Test it again, and replace the card if the count keeps rising."
+_COUNTERS = {
+    "ECC errors": "uncorrected_ecc_errors",
+    "link errors": "pcie_replays",
+    "NVLink errors": "nvlink_errors",
+}
 
 
 class CardFacts(NamedTuple):
@@ -29,10 +35,20 @@ class CardFacts(NamedTuple):
     sampled: dict[str, Any]
     before: Health
     now: Health
+    seconds: float = 0
+    """The time from `before` until now."""
 
     def growth(self, counter: str) -> int | None:
         first, last = (getattr(health.card, counter, None) for health in (self.before, self.now))
         return None if first is None or last is None else max(last - first, 0)
+
+    def growth_of_known_counters(self) -> dict[str, int | None]:
+        """Give each counter that NVML gave before the first step. It is None if NVML now refuses."""
+        return {
+            words: self.growth(counter)
+            for words, counter in _COUNTERS.items()
+            if getattr(self.before.card, counter, None) is not None
+        }
 
     def fault(self, id: str, verdict: Any, words: str, fix: str | None, **evidence: Any) -> Finding:
         message, identity = f"{identify(self.gpu)}, under test: {words}", identity_of(self.gpu)
@@ -40,10 +56,14 @@ class CardFacts(NamedTuple):
 
 
 class CardWatcher:
-    """Samples the GPUs from now on. `before` is NVML's status from before the first step."""
+    """Samples the GPUs from now on. `before` is NVML's status from before the first step.
 
-    def __init__(self, gpus: list[DeviceProperties], before: Status) -> None:
+    `before_at` is the time.monotonic() of that status.
+    """
+
+    def __init__(self, gpus: list[DeviceProperties], before: Status, before_at: float) -> None:
         self._before = self._now = before
+        self._before_at = before_at
         self._samplers = [(gpu, Sampler(gpu)) for gpu in gpus]
 
     def read_counters(self) -> None:
@@ -51,8 +71,9 @@ class CardWatcher:
 
     def facts(self) -> list[CardFacts]:
         before, now = self._before._health_of, self._now._health_of
+        seconds = time.monotonic() - self._before_at
         return [
-            CardFacts(gpu, sampler.read(), before(gpu.uuid), now(gpu.uuid))
+            CardFacts(gpu, sampler.read(), before(gpu.uuid), now(gpu.uuid), seconds)
             for gpu, sampler in self._samplers
         ]
 
@@ -92,12 +113,12 @@ def _new_faults(facts: CardFacts) -> Iterator[Finding]:
             yield item
 
 
-def _link_errors(facts: CardFacts, seconds: float) -> Iterator[Finding]:
+def _link_errors(facts: CardFacts) -> Iterator[Finding]:
     replays, errors = facts.growth("pcie_replays"), facts.growth("nvlink_errors")
     card = facts.now.card
     link = (card.max_pcie_generation or 0, card.max_pcie_width or 0) if card else (0, 0)
     # The PCIe standard allows some replays. Even a short test is allowed a minute's worth.
-    allowed = _core.pcie_allowed_replays(*link, max(seconds, 60))
+    allowed = _core.pcie_allowed_replays(*link, max(facts.seconds, 60))
     words = listed(
         plural(replays, "new PCIe replay") if replays and replays > allowed else None,
         plural(errors, "new NVLink error") if errors else None,
@@ -108,14 +129,9 @@ def _link_errors(facts: CardFacts, seconds: float) -> Iterator[Finding]:
         yield facts.fault("selftest.link_errors", "warn", words, fix, **counts)
 
 
-def judge(facts: CardFacts, seconds: float = 0) -> list[Finding]:
-    """Return the findings on what has gone wrong with the card. `seconds` is the time under load."""
-    return [
-        *_xids(facts),
-        *_memory_errors(facts),
-        *_new_faults(facts),
-        *_link_errors(facts, seconds),
-    ]
+def judge(facts: CardFacts) -> list[Finding]:
+    """Return the findings on what has gone wrong with the card."""
+    return [*_xids(facts), *_memory_errors(facts), *_new_faults(facts), *_link_errors(facts)]
 
 
 def unwatched(gpu: DeviceProperties, readings: dict[str, object]) -> list[Finding]:

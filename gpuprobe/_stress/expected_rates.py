@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import median_high, median_low
 
+from gpuprobe._properties.card_kinds import is_laptop
 from gpuprobe._properties.properties import DeviceProperties
 from gpuprobe._readings.gpu_status import GpuStatus
 from gpuprobe._stress.measurements import Measurement
@@ -34,13 +35,9 @@ _LOW_POWER_WATTS = 100  # a card such as the T4 or the L4 cannot hold the clock 
 _NARROWEST_HBM_BITS = 1024
 
 
-def _is_laptop(gpu: DeviceProperties) -> bool:
-    return any(word in gpu.name for word in ("Laptop", "Max-Q Design", "Mobile"))
-
-
 def _cautious_share(gpu: DeviceProperties, card: GpuStatus | None, is_memory: bool) -> float:
     """Return a share of the peak that a healthy card of a model we never measured should exceed."""
-    if _is_laptop(gpu):
+    if is_laptop(gpu.name):
         return 0.4 if is_memory else 0.25
     if gpu.major == 9:  # the chip that we measured, but perhaps with half its power
         return 0.65 if is_memory else 0.6
@@ -57,7 +54,7 @@ def with_expected(item: Measurement, gpu: DeviceProperties, card: GpuStatus | No
     if not item.peak or item.reason or gpu.integrated:
         return item
     if item.name in _HOST_COPIES:
-        if _is_laptop(gpu):  # many laptops wire fewer lanes than their GPU reports
+        if is_laptop(gpu.name):  # many laptops wire fewer lanes than their GPU reports
             return item
         return item._replace(expected=_HOST_LINK_SHARE * item.peak, basis="peak")
     # An MPS server may give its clients only some of the SMs.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -166,7 +167,7 @@ def selftest(
             raise ArgumentError(f"height must be at least {len(chosen)}, a row for each GPU")
         if timeout is None:
             deadline = Deadline(_default_timeout(plan, len(chosen)))
-        plan["status"] = status.to_dict()
+        plan |= {"status": status.to_dict(), "status_at": time.monotonic()}
         run = _Run(plan, status, display)
         try:
             return _report(title, run.findings(chosen, deadline))

@@ -65,7 +65,8 @@ class _Steps:
         """Send what NVML reports of the cards during these steps, even if a step raises."""
         known = [gpu for gpu in self.gpus.values() if self.before._card_of(gpu.uuid)]
         # NVML starts in another thread, so that it does not delay the slower start of CUDA.
-        starting = ThreadPoolExecutor(1).submit(card_changes.CardWatcher, known, self.before)
+        before = self.before, self.plan["status_at"]
+        starting = ThreadPoolExecutor(1).submit(card_changes.CardWatcher, known, *before)
         try:
             yield
         finally:
@@ -77,6 +78,7 @@ class _Steps:
         findings: list[Finding] = []
         for facts in cards.facts():
             readings = {"Xids": facts.sampled.get("xids"), "new faults": facts.now.card}
+            readings |= facts.growth_of_known_counters() if facts.now.card else {}
             findings += card_changes.judge(facts) + card_changes.unwatched(facts.gpu, readings)
         self.failed |= any(item.verdict == "fail" for item in findings)
         self.emit({"card_changes": [item.to_dict() for item in findings], "stage": "steps"})
@@ -86,8 +88,7 @@ class _Steps:
         gpu = self.gpus[index]
         make_context(self.emit, gpu)
         _core.smoke_test(index)
-        sharing = self.before._sharing()
-        shared = sharing.get(gpu.uuid, False if _core.is_plainly_empty(index) else None)
+        shared = self.before._is_shared(gpu.uuid, _core.is_plainly_empty(index))
         if shared:
             self.neighbours[index] = "another process computes on this GPU"
         elif shared is None:

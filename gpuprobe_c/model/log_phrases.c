@@ -81,6 +81,7 @@ static const char *const harmless[] = {
     "UnbindLock released", "Probing device", ": using MSI", ": using PCI pin", ": open (major=",
     ": release (major=", "nvswitch: Major:", ": removing device", "CC secret cleanup successful",
     "Applied patches:", " Patch #", "builtin PAT support disabled",
+    "FBHUB Interrupt detected. Clearing it.", /* the VBIOS raises it before the driver starts */
 
     /* Remarks on the board, its firmware or the display, after which the driver goes on */
     "Chipset Setup Function Error", "Chipset not recognized", "Unrecognized AMD processor",

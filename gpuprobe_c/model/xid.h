@@ -7,7 +7,7 @@ typedef enum {
     GP_XID_HARMLESS,
     GP_XID_DOUBTFUL,
     GP_XID_GRAVE,
-    GP_XID_AS_LINE_SAYS, /* grave if its line says "Fatal", and otherwise doubtful */
+    GP_XID_AS_LINE_SAYS, /* by the word "Fatal", or by the recovery action that it names */
 } gp_xid_severity;
 
 typedef struct {

@@ -222,6 +222,7 @@ EXPECTED = {
 HEALTHY = ("fitting", "choosing", "featured", "pluggable", "geometry", "preloading", "libframes", "ordered", "slim", "twofold")  # fmt: skip
 
 
+@pytest.mark.sweep
 def test_each_broken_extension_is_explained_and_no_healthy_one_raises_an_alarm(examined):
     folder, report, by_name = examined
     print(report)

@@ -134,6 +134,7 @@ def test_a_damaged_binary_is_skipped_with_the_reason(doctor):
     assert found.unchecked == "the GPU code of PyTorch"
 
 
+@pytest.mark.sweep
 def test_a_binary_that_never_arrives_does_not_hang_doctor(doctor):
     files = torch("12.8")
     del files["torch/lib/libtorch_cuda.so"]

@@ -94,6 +94,7 @@ def test_the_survey_has_the_devices_status_and_versions_that_the_caller_would_ge
     assert [device.uuid for device in found.devices] == [uuid(2), uuid(1)]
 
 
+@pytest.mark.sweep
 def test_a_hung_gpu_hides_no_other(machine):
     found = survey_of(machine(gpu(fail={"context": "hang"}), gpu()), timeout=6)
     assert problems(diagnose(found)) == [("gpu.hung", "fail", 0)]
@@ -159,8 +160,10 @@ def test_a_reading_that_the_card_lacks_is_not_withheld(machine):
         ),
         ({"fail": {"nvmlDeviceGetHandleByIndex_v2": Nvml.NO_PERMISSION}}, "0", []),
         ({"mig": 1}, "0", [("gpu.mig", "warn", None)]),
+        ({"mig": 1, "fail": {"nvmlDeviceGetMaxMigDeviceCount": Nvml.NO_PERMISSION}}, "0", []),
+        ({"recovery_action": 1}, "0", [("gpu.needs_reset", "warn", None)]),
     ],
-    ids=["lost behind the mask", "lost", "another job's", "MIG without slices"],
+    ids=["masked and lost", "lost", "another job's", "no slices", "unread slices", "needs a reset"],
 )
 def test_a_card_that_only_nvml_lists(machine, keys, mask, expected):
     host = machine(gpu(), gpu(**keys)).with_env(CUDA_VISIBLE_DEVICES=mask)

@@ -110,6 +110,7 @@ def test_a_broken_import_fails_even_beside_a_framework_that_works(doctor, code, 
     assert words in only(report, "framework.import_failed").message
 
 
+@pytest.mark.sweep
 def test_a_step_that_hangs_is_a_failure_that_names_it_and_hides_no_other(doctor):
     files = {
         **torch(),
@@ -130,6 +131,7 @@ def test_a_step_that_hangs_is_a_failure_that_names_it_and_hides_no_other(doctor)
     )
 
 
+@pytest.mark.sweep
 def test_a_warning_from_the_files_does_not_hide_an_import_that_hangs(doctor):
     report = doctor(torch("import time; time.sleep(999)"), timeout=16, cuda_version=12040)
     assert problems(report) == [
@@ -193,6 +195,8 @@ def test_a_further_operation_fails_only_if_our_test_is_not_to_blame(
 def test_which_errors_on_the_gpu_alone_are_not_the_installations_fault(error, is_excused):
     excuse = steps._excuse("convolution", lambda module, device: device == "cpu", None, error)
     assert bool(excuse) == is_excused
+    first_step = steps._excuse("gpu", lambda module, device: False, None, error)
+    assert bool(first_step) == ("memory" in str(error))
 
 
 def test_a_part_of_another_cudnn_in_the_wheels_is_named_with_both_files(doctor, site, tmp_path):

@@ -60,6 +60,7 @@ nvidia-nvswitch: Probing device 0000:05:00.0, Vendor Id = 0x10de, Device Id = 0x
 nvidia-nvswitch0: using MSI
 {LOADED.format("570.20.01")}
 NVRM objClInitPcieChipset: *** Chipset Setup Function Error!
+NVRM: gpuClearFbhubPoisonIntrForBug2924523_GA100: FBHUB Interrupt detected. Clearing it.
 NVRM: testIfDsmSubFunctionEnabled: GPS ACPI DSM called before _acpiDsmSupportedFuncCacheInit subfunction = 10.
 NVRM: nvAssertOkFailedNoLog: Assertion failed: PlatformRequestHandler failed to get target temp from SBIOS
 nvidia-modeset: WARNING: GPU:0: Unable to read EDID for display device DP-4

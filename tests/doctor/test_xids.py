@@ -299,7 +299,10 @@ def test_the_driver_says_what_is_needed_now(machine, line, keys, expected, words
 
 def test_a_hidden_gpus_xid_does_not_fail_this_job(machine):
     host = machine(gpu(**NEEDS_RESET), gpu(), env={"CUDA_VISIBLE_DEVICES": "1"})
-    assert problems(live(host, LOST)) == [("gpu.xid", "warn", None)]
+    assert problems(live(host, LOST)) == [
+        ("gpu.needs_reset", "warn", None),
+        ("gpu.xid", "warn", None),
+    ]
 
 
 def test_a_line_that_a_process_wrote_counts_for_nothing(machine):

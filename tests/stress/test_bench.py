@@ -79,6 +79,7 @@ def test_a_full_gpu_is_noted_and_the_rest_measured(machine):
     assert machine(timed_gpu(used=63 * MIB)).json("bench", exit_code=1)["error"]["code"] == 2
 
 
+@pytest.mark.sweep
 def test_a_hang_names_the_gpu(machine):
     with pytest.raises(gpuprobe.Error, match=r"stopped at GPU 1 .*no answer within 4 s"):
         machine(timed_gpu(), timed_gpu(fail={"bench_fma": "hang"})).call("bench", timeout=4)

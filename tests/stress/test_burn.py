@@ -149,6 +149,7 @@ def test_the_cards_errors_are_reported_beside_the_step_that_they_ended(machine):
     assert problems(report) == [("selftest.error", "fail", 0), ("selftest.xid", "fail", 0)]
 
 
+@pytest.mark.sweep
 def test_the_load_pauses_and_the_pause_is_no_part_of_any_rate(machine):
     def burn():
         from gpuprobe import _core
@@ -162,6 +163,7 @@ def test_the_load_pauses_and_the_pause_is_no_part_of_any_rate(machine):
     assert any(0.001 < host.run(burn) <= 0.5 for _ in range(4))
 
 
+@pytest.mark.sweep
 def test_time_in_which_the_burn_in_is_suspended_does_not_count(machine):
     host = machine(volta())
     arguments = "selftest", *FLAGS, "--seconds", 2.5, "--json"
@@ -183,6 +185,23 @@ def test_a_pcie_link_may_replay_once_in_a_trillion_bits():
     assert allowed(1, 1, 500) == pytest.approx(1)  # 2 Gbit/s
     assert allowed(5, 16, 60) == pytest.approx(30.2, abs=0.1)  # 63 GB/s
     assert allowed(0, 0, 60) == 0
+
+
+def test_replays_are_judged_by_the_whole_time_and_a_counter_that_stops_is_named(machine):
+    def judge():
+        from gpuprobe._stress import card_changes
+
+        gpu, status = gpuprobe.device_properties(), gpuprobe.status()
+
+        def facts(seconds, **readings):
+            now = status._replace(gpus=[status.gpus[0]._replace(**readings)])
+            healths = (each._health_of(gpu.uuid) for each in (status, now))
+            return card_changes.CardFacts(gpu, {}, *healths, seconds)
+
+        warnings = [len(card_changes.judge(facts(s, pcie_replays=100))) for s in (1, 3600)]
+        return warnings, facts(1, pcie_replays=None).growth_of_known_counters()
+
+    assert machine(volta()).run(judge) == ([1, 0], {"ECC errors": 0, "link errors": None})
 
 
 def test_only_a_like_gpu_is_a_sibling(machine):
@@ -240,6 +259,7 @@ def test_an_error_in_a_thread_ends_the_burn(machine):
     assert only(report, "selftest.burn").verdict == "skip"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("call", ["life_step", "cudaMemcpyPeerAsync", "cudaSetDeviceFlags"])
 def test_a_hang_is_reported_soon_however_long_the_burn(machine, call):
     def run(quick, seconds):
@@ -263,6 +283,7 @@ def test_the_limits_for_a_hang_add_up_to_under_a_minute():
     assert step_log.STALL_SECONDS + step_log.SILENCE_SECONDS < 60
 
 
+@pytest.mark.sweep
 def test_a_timeout_that_is_too_short_blames_no_gpu(machine):
     host = machine(volta(), log=None)
     refusal = host.cli("selftest", "--seconds", 5, "--timeout", 3)

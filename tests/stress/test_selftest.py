@@ -102,6 +102,7 @@ def test_less_memory_than_asked_for_is_a_warning(machine):
     assert "no more was free" in of(report, "memory", "warn")[0].message
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
@@ -191,6 +192,7 @@ def test_a_fault_of_the_card_is_reported_though_every_test_passes(machine, keys,
     assert (fault["id"], fault["verdict"], fault["device"]) == (id, verdict, 1)
 
 
+@pytest.mark.sweep
 def test_a_life_kernel_that_hangs_is_blamed_on_the_gpu_that_joined(machine):
     host = machine(small_gpu(), small_gpu(fail={"life_step": "hang"}))
     report = host.call("selftest", timeout=8, **SMALL)

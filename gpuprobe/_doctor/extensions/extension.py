@@ -24,6 +24,8 @@ FRAMEWORK_LIBRARIES = {
     "PyTorch": re.compile(r"lib(torch(_cpu|_cuda\w*|_python)?|c10(_cuda)?)\.so"),
     "TensorFlow": re.compile(r"libtensorflow_framework\.so"),
 }
+# FlashAttention 2 and 3, as in `_vllm_fa2_C`, are different libraries and not versions of one.
+_VERSION = re.compile(r"(?<!_fa)(?<!attn)(?<!attention)\d+")
 _NAMES_CUDA_MAJOR = re.compile(r"lib(?:cudart|cublas|cublasLt|nvrtc)(?:[-.]\w+)?\.so\.(\d{1,3})\b")
 
 
@@ -72,11 +74,11 @@ def file_names(libraries: Iterable[Library]) -> str:
 
 
 def alternatives(libraries: Iterable[Library]) -> list[list[Library]]:
-    """Group the libraries whose paths differ only in numbers, such as cu12/core.so and cu13/core.so.
+    """Group the libraries whose paths differ only in versions, such as cu12/core.so and cu13/core.so.
 
     A package picks one of such a group, so one that works is enough.
     """
-    return list(grouped(libraries, lambda library: re.sub(r"\d+", "#", library.path)).values())
+    return list(grouped(libraries, lambda library: _VERSION.sub("#", library.path)).values())
 
 
 class Extension(NamedTuple):

@@ -1,13 +1,16 @@
-"""Judges whether an extension has code for the GPUs. Targets.verdict() judges each library."""
+"""Judges whether an extension has code for the GPUs. judge_package() judges its libraries."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from gpuprobe import _core
 from gpuprobe._base.errors import Error
+from gpuprobe._base.grouping import grouped
 from gpuprobe._base.jobs import Emit
 from gpuprobe._base.report import Finding, finding
+from gpuprobe._binaries.builds import Version
+from gpuprobe._binaries.coverage import judge, judge_package
 from gpuprobe._binaries.target_reader import binary_targets
+from gpuprobe._binaries.targets import Targets, gpu_and_driver
 from gpuprobe._doctor.extensions.extension import Extension, Library, alternatives, file_names
 from gpuprobe._doctor.extensions.fixes import rebuild_fix
 from gpuprobe._properties.properties import DeviceProperties
@@ -17,53 +20,57 @@ CodeFacts = Mapping[str, Mapping[str, Any]]
 """What read_code() emitted, by the library's path."""
 
 
-def read_code(
-    emit: Emit, paths: list[str], gpus: list[dict[str, Any]], cuda_driver: str | None
-) -> None:
-    """Emit each library's targets, and its verdict by architecture. Runs in a child process."""
-    devices = [DeviceProperties._from_dict(fields) for fields in gpus]
+def read_code(emit: Emit, paths: list[str]) -> None:
+    """Emit each library's targets and parts, or why it cannot be read. Runs in a child process."""
     for path in paths:
         try:
-            targets = binary_targets(path)
+            read = binary_targets(path)
         except (OSError, Error) as error:
-            verdicts = {gpu.arch: ("warn", str(error), False) for gpu in devices}
-            emit({"path": path, "targets": [], "verdicts": verdicts})
-            continue
-        verdicts = {}
-        for gpu in devices:
-            judged = targets.verdict(gpu, cuda_driver=cuda_driver)
-            needs_newer_driver = judged.verdict == "fail" and targets.runs_on(gpu)
-            verdicts[gpu.arch] = judged.verdict, judged.message, needs_newer_driver
-        emit({"path": path, "targets": [*targets.cubin, *targets.ptx], "verdicts": verdicts})
+            emit({"path": path, "targets": [], "parts": [], "error": str(error)})
+        else:
+            parts = read._libraries.get("", ())
+            emit({"path": path, "targets": [*read.cubin, *read.ptx], "parts": parts, "error": None})
 
 
-def _is_special_purpose(targets: Sequence[str], gpu: DeviceProperties) -> bool:
-    """Say whether a library is only for newer GPUs, or only for single architectures (sm_90a)."""
-    return all(
-        target.endswith(("a", "f"))
-        or (_core.parse_capability(target) or (0, 0)) > gpu.compute_capability
-        for target in targets
-    )
+class _Verdicts:
+    """The verdict on each of an extension's libraries, for one GPU and its driver."""
 
+    def __init__(
+        self,
+        libraries: list[Library],
+        facts: CodeFacts,
+        gpu: DeviceProperties,
+        driver: Version | None,
+    ) -> None:
+        self.facts, self.gpu = facts, gpu
+        sent = {library.path: facts[library.path]["parts"] for library in libraries}
+        self._parts = Targets._from_json(sent)._libraries
+        self._judged = judge_package(self._parts, gpu, driver)
 
-def _is_built_for(targets: Sequence[str], gpu: DeviceProperties) -> bool:
-    cubins = (target for target in targets if target.startswith("sm_"))
-    return any(_core.target_rank(cubin, gpu.compute_capability) > 0 for cubin in cubins)
+    def of(self, library: Library) -> Finding:
+        error = self.facts[library.path]["error"]
+        return finding("targets", "warn", error) if error else self._judged[library.path]
+
+    def state(self, library: Library) -> str:
+        """Settle a library that is kept for other GPUs: a package that knows this one will not call it."""
+        judged = self.of(library)
+        if "knows_gpu" in judged.evidence:
+            return "skip" if judged.evidence["knows_gpu"] else "fail"
+        return judged.verdict
+
+    def needs_newer_driver(self, library: Library) -> bool:
+        return judge(self._parts[library.path], self.gpu, None).verdict != "fail"
 
 
 def _no_code(
-    extension: Extension,
-    lacking: list[Library],
-    is_whole: bool,
-    facts: CodeFacts,
-    gpu: DeviceProperties,
+    extension: Extension, lacking: list[Library], is_whole: bool, verdicts: _Verdicts
 ) -> Finding:
+    facts, gpu = verdicts.facts, verdicts.gpu
     first = facts[lacking[0].path]
-    _, reason, needs_newer_driver = first["verdicts"][gpu.arch]
     message = f"{extension.title()} has no code for GPU {gpu.index} ({gpu.name}, {gpu.arch})"
     message += f" in {file_names(lacking)}"
-    if needs_newer_driver:
-        message += f" that this driver can load: {reason}."
+    if verdicts.needs_newer_driver(lacking[0]):
+        message += f" that this driver can load: {verdicts.of(lacking[0]).message}."
         fix = f"Update the driver, or install a build of {extension.name} for an older CUDA."
     else:
         message += f": {'the first' if lacking[1:] else 'it'} has {listed(*first['targets'])}."
@@ -82,30 +89,25 @@ def _no_code(
 
 
 def _judge_for_gpu(
-    extension: Extension, libraries: list[Library], facts: CodeFacts, gpu: DeviceProperties
+    extension: Extension, libraries: list[Library], verdicts: _Verdicts
 ) -> Iterator[Finding]:
-    verdicts = {library.path: facts[library.path]["verdicts"][gpu.arch] for library in libraries}
-    with_kernels = [library for library in libraries if verdicts[library.path][0] != "skip"]
-    working = [library for library in with_kernels if verdicts[library.path][0] == "pass"]
-    # A package that was built with this GPU in mind does not call its kernels for other GPUs there.
-    knows_gpu = any(
-        verdicts[path][0] != "fail" and _is_built_for(facts[path]["targets"], gpu)
-        for path in verdicts
-    )
-    lacking, unsure = [], []
-    for group in alternatives(with_kernels):
-        if any(library in working for library in group):
-            continue
-        if warned := [library for library in group if verdicts[library.path][0] == "warn"]:
-            unsure += warned
-        elif not (knows_gpu and _is_special_purpose(facts[group[0].path]["targets"], gpu)):
-            lacking += group
+    lacking: list[Library] = []
+    unsure: list[Library] = []
+    gpu, has_working = verdicts.gpu, False
+    for group in alternatives(libraries):
+        by_verdict = grouped(group, verdicts.state)
+        if "pass" in by_verdict:
+            has_working = True
+        elif "warn" in by_verdict:
+            unsure += by_verdict["warn"]
+        else:
+            lacking += by_verdict.get("fail", ())
     if lacking:
-        yield _no_code(extension, lacking, not working and not unsure, facts, gpu)
+        yield _no_code(extension, lacking, not has_working and not unsure, verdicts)
     elif unsure:
         message = (
             f"Could not tell whether {unsure[0].name} of {extension.title()} runs on GPU "
-            f"{gpu.index}: {verdicts[unsure[0].path][1]}."
+            f"{gpu.index}: {verdicts.of(unsure[0]).message}."
         )
         unchecked = f"the GPU code of {extension.name}"
         yield finding("extension", "skip", message, device=gpu.index, unchecked=unchecked)
@@ -116,6 +118,7 @@ def judge_code(
     unused: Sequence[Library],
     facts: CodeFacts,
     gpus: Sequence[DeviceProperties],
+    cuda_driver: str | None,
 ) -> list[Finding]:
     """Judge the libraries that are not `unused`. `gpus` has one GPU of each architecture."""
     libraries = [lib for lib in extension.libraries if lib.has_gpu_code and lib not in unused]
@@ -124,7 +127,8 @@ def judge_code(
         return [
             finding("extension", "skip", message, unchecked=f"the GPU code of {extension.name}")
         ]
-    findings = [item for gpu in gpus for item in _judge_for_gpu(extension, libraries, facts, gpu)]
+    judged = (_Verdicts(libraries, facts, *gpu_and_driver(gpu, cuda_driver)) for gpu in gpus)
+    findings = [item for each in judged for item in _judge_for_gpu(extension, libraries, each)]
     if sum(item.verdict == "fail" for item in findings) < len(gpus):  # another GPU can run it
         return [
             item._replace(verdict="warn") if item.verdict == "fail" else item for item in findings

@@ -104,13 +104,7 @@ class ExtensionProcesses(ExitStack):
         libraries = (library for item in inventory.extensions for library in item.libraries)
         paths = [library.path for library in libraries if library.has_gpu_code]
         if paths and survey.devices:
-            gpus = [gpu._values() for gpu in one_gpu_of_each_kind(survey)]
-            arguments = {
-                "paths": paths,
-                "gpus": gpus,
-                "cuda_driver": survey.versions["cuda_driver"],
-            }
-            job = Job(read_code, arguments, libraries=(*DECOMPRESSORS, "webencodings"))
+            job = Job(read_code, {"paths": paths}, libraries=(*DECOMPRESSORS, "webencodings"))
             self._reader = self._start(job)
 
     def finish_reading_code(self, deadline: Deadline) -> CodeFacts:

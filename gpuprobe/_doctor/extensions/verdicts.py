@@ -112,7 +112,7 @@ def _judge_extension(
     if extension.is_cpu_build and survey.has_hardware:
         return [*findings, _cpu_build_finding(extension)]
     gpus = one_gpu_of_each_kind(survey)
-    code_findings = judge_code(extension, optional, code, gpus)
+    code_findings = judge_code(extension, optional, code, gpus, survey.versions["cuda_driver"])
     if findings or code_findings or not extension.libraries:
         return [*findings, *code_findings]
     used = (library for library in extension.libraries if library not in optional)

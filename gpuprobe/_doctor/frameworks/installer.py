@@ -22,7 +22,11 @@ def _pip(verb: str, arguments: Sequence[str]) -> str:
     return shlex.join([python, "-m", "pip", verb, *confirm, *arguments])
 
 
+def uninstall_command(names: Sequence[str]) -> str:
+    return _pip("uninstall", names)
+
+
 def install_command(arguments: Sequence[str], replacing: Sequence[str] = ()) -> str:
     """Return the shell line that uninstalls the packages `replacing`, and installs `arguments`."""
     install = _pip("install", arguments)
-    return f"{_pip('uninstall', replacing)} && {install}" if replacing else install
+    return f"{uninstall_command(replacing)} && {install}" if replacing else install

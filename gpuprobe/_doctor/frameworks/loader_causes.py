@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from gpuprobe._doctor.frameworks.installer import uninstall_command
 from gpuprobe._doctor.frameworks.wheel_libraries import Clash, Wheels
 
 _VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
@@ -86,8 +87,8 @@ def clash_cause(clash: Clash) -> Cause:
     first, second = clash.packages
     message = f"{first} and {second} both write {clash.file}"
     message += f", and the copy of {clash.survivor} is there now." if clash.survivor else "."
-    names = " ".join(package.partition("==")[0] for package in clash.packages)
-    fix = f"Run `pip uninstall {names}`, and install only the package that your framework needs."
+    command = uninstall_command([package.partition("==")[0] for package in clash.packages])
+    fix = f"Run `{command}`, and install only the package that your framework needs."
     return Cause(message, fix, {"packages": clash.packages, "file": clash.file})
 
 

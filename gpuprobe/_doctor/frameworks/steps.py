@@ -114,6 +114,8 @@ def _excuse(step: str, operation: Operation, module: Any, error: Exception) -> s
     message = error_messages(error)[0]
     if read_error(error):
         return "the GPU ran out of memory"
+    if step == "gpu":  # the plainest operation, which works in every release
+        return None
     if step == "triton" and (excuse := _triton_excuse(error, module)):
         return excuse
     is_misuse = not _MISUSE.isdisjoint(kind.__name__ for kind in type(error).__mro__)
@@ -128,7 +130,7 @@ def _run_on_gpu(step: str, operation: Operation, module: Any) -> None:
         if not operation(module, "cuda"):
             raise ArithmeticError(WRONG_RESULT)
     except Exception as error:
-        if step != "gpu" and (excuse := _excuse(step, operation, module, error)):
+        if excuse := _excuse(step, operation, module, error):
             raise _CannotTell(excuse) from None
         raise
 

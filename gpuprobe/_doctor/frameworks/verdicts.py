@@ -46,7 +46,11 @@ def _with_import(
     has_failed = any(item.verdict == "fail" for item in failures)
     if outcome.unfinished or not problems or (ran_on_gpu and not has_failed):
         problems.insert(0, import_rules.progress_finding(survey, framework, outcome))
-    return [*problems, *import_rules.untested_findings(framework, outcome)]
+    tried = outcome.gpu.index if ran_on_gpu and outcome.gpu else None
+    untried = [
+        item for item in file_findings if item.unchecked and item.device not in (None, tried)
+    ]
+    return [*problems, *untried, *import_rules.untested_findings(framework, outcome)]
 
 
 def _can_use_no_gpu(survey: Survey, framework: Framework, findings: list[Finding]) -> bool:
