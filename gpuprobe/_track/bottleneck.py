@@ -18,6 +18,8 @@ _MEMORY_LIMIT, _ARITHMETIC_LIMIT = 90, 45
 _NEAR_LIMIT = 0.4  # a unit below this share of its limit explains too little of the time
 # The bytes a second that an H200 on PCIe 5 copies from pageable and from pinned memory.
 _PAGEABLE_RATE, _PINNED_RATE = 6e9, 47e9
+# A copy from the GPU mostly goes to new memory, as with .cpu(), and waits for each page of it.
+_NEW_PAGES_RATE = 2e9
 _BUSY_WORKERS_PERCENT = 50
 
 
@@ -89,6 +91,18 @@ def _waiting_for_input(gpu: GpuUsage, idle: float) -> Verdict:
     )
 
 
+def _copying_percent(gpu: GpuUsage, host_works: bool) -> float:
+    """Estimate the share of the time that copies took.
+
+    A pageable copy keeps the CPU busy, so without that the copies were of the faster kind.
+    """
+    to_gpu, from_gpu = gpu.to_gpu_bytes_per_second or 0, gpu.from_gpu_bytes_per_second or 0
+    if not host_works:
+        return 100 * (to_gpu + from_gpu) / _PINNED_RATE
+    # Each direction also carries the other's requests, so only the busier one counts.
+    return 100 * (to_gpu / _PAGEABLE_RATE if to_gpu > from_gpu else from_gpu / _NEW_PAGES_RATE)
+
+
 def judge(gpu: GpuUsage) -> Verdict:
     """Return the bottleneck, and one sentence that says it with what to try."""
     if obstacle := _obstacle(gpu):
@@ -103,13 +117,11 @@ def judge(gpu: GpuUsage) -> Verdict:
     # A thread spins while it waits for the GPU, so only CPU time beyond the kernels' time is work.
     idle = 100 - kernel
     host_works = gpu.main_cpu_percent - kernel > idle / 2
-    # A pageable copy keeps the CPU busy, so without that the copies were of the faster kind.
-    copied = (gpu.to_gpu_bytes_per_second or 0) + (gpu.from_gpu_bytes_per_second or 0)
-    copying = 100 * copied / (_PAGEABLE_RATE if host_works else _PINNED_RATE)
-    if copying > (100 - sm) / 2:
+    if _copying_percent(gpu, host_works) > (100 - sm) / 2:
+        copied = (gpu.to_gpu_bytes_per_second or 0) + (gpu.from_gpu_bytes_per_second or 0)
         return "copies", (
             f"Copies limited the run ({scaled(copied, 1e9, 'GB/s', 1)} over PCIe): try to keep the "
-            "data on the GPU, or copy from pinned memory with non_blocking=True."
+            "data on the GPU, or use pinned memory and non_blocking=True."
         )
     if not gpu._mostly_waited():
         return _cannot_tell(

@@ -85,17 +85,32 @@ static unsigned note_processes(gp_usage_sum *sum, const gp_occupants *gpu) {
 static void note_error(gp_gpu_watch *watch, int64_t used_memory, double now) {
     int code = used_memory < 0 ? (int)-used_memory : 0;
     watch->error_seconds = watch->error_code ? watch->error_seconds : now;
-    watch->error_code = gp_is_refusal(code) && code != GP_NVML_NO_PERMISSION ? code : 0;
+    bool is_forbidden = code == GP_NVML_NO_PERMISSION || code == GP_NVML_OPERATING_SYSTEM;
+    watch->error_code = gp_is_refusal(code) && !is_forbidden ? code : 0;
+}
+
+static void note_unknown_processes(gp_gpu_watch *watch, const gp_occupants *gpu) {
+    const gp_occupant *unknown = NULL;
+    for (unsigned i = 0; i < gpu->count; i++) {
+        const gp_occupant *each = &gpu->processes[i];
+        if (each->computes && each->owner == GP_OWNER_UNKNOWN &&
+            (!unknown || each->pid == watch->unknown_pid)) {
+            unknown = each;
+        }
+    }
+    bool is_same = unknown && unknown->pid == watch->unknown_pid;
+    watch->unknown_streak = is_same ? watch->unknown_streak + 1 : unknown != NULL;
+    watch->unknown_pid = unknown ? unknown->pid : 0;
+    watch->saw_unknown_process |= unknown != NULL;
+    watch->saw_lasting_unknown_process |= watch->unknown_streak >= LASTING_SAMPLES;
 }
 
 /* Notes who is on the GPU, and returns the bytes of the run's processes, or -1 if NVML does not
  * say. */
 static int64_t note_occupants(gp_gpu_watch *watch, const gp_occupants *gpu, double now) {
     int64_t run_bytes = gpu->compute_code ? -1 : 0;
-    bool has_unknown_process = false;
     for (unsigned i = 0; i < gpu->count; i++) {
         const gp_occupant *process = &gpu->processes[i];
-        has_unknown_process |= process->computes && process->owner == GP_OWNER_UNKNOWN;
         if (is_of_run(process)) {
             bool is_known = run_bytes >= 0 && process->used_memory >= 0;
             run_bytes = is_known ? run_bytes + process->used_memory : -1;
@@ -106,7 +121,7 @@ static int64_t note_occupants(gp_gpu_watch *watch, const gp_occupants *gpu, doub
         watch->run.recent_bytes = gpu->possibly_own_bytes;
         watch->run_peak_at = now;
     }
-    watch->samples_with_unknown_process += has_unknown_process;
+    note_unknown_processes(watch, gpu);
     if (gpu->is_shared == GP_YES) {
         watch->shared_so_far = GP_YES;
     } else if (gpu->has_hidden_process == GP_MAYBE && watch->shared_so_far == GP_NO) {
@@ -163,7 +178,7 @@ void gp_close_watch(gp_gpu_watch *watch) {
 }
 
 bool gp_watch_knows_run(const gp_gpu_watch *watch) {
-    return watch->run.count > 0 || watch->samples_with_unknown_process == 0;
+    return watch->run.count > 0 || !watch->saw_unknown_process;
 }
 
 bool gp_watch_knows_xids(const gp_gpu_watch *watch) {
@@ -172,12 +187,11 @@ bool gp_watch_knows_xids(const gp_gpu_watch *watch) {
 
 gp_answer gp_watch_was_shared(const gp_gpu_watch *watch) {
     /* Once NVML has listed the run under its local PIDs, a lasting unknown PID is not the run's. */
-    bool saw_other_process =
-        watch->run.count > 0 && watch->samples_with_unknown_process >= LASTING_SAMPLES;
+    bool saw_other_process = watch->run.count > 0 && watch->saw_lasting_unknown_process;
     if (saw_other_process || watch->shared_so_far == GP_YES) {
         return GP_YES;
     }
-    return watch->samples_with_unknown_process ? GP_MAYBE : watch->shared_so_far;
+    return watch->saw_unknown_process ? GP_MAYBE : watch->shared_so_far;
 }
 
 /* Sampled power lags by a second, but the energy counter's steps of 0.1 s are too coarse for a

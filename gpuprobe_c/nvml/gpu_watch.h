@@ -24,7 +24,7 @@ typedef struct {
     char uuid[GP_UUID_SIZE];
     gp_watch_options options;
     gp_nvml_device device;
-    gp_nvml_event_set events; /* NULL where the GPU reports no Xids */
+    gp_nvml_event_set events;
     gp_activity activity;
     gp_cpu_meter cpu;
     gp_sensors sensors;
@@ -32,7 +32,11 @@ typedef struct {
 
     gp_tracked_run run;
     double run_peak_at; /* when the run last held `run.recent_bytes` */
-    int64_t samples_with_unknown_process;
+    /* The latest process of unknown owner: its PID, and the samples in a row that have listed it.
+     */
+    unsigned unknown_pid;
+    int64_t unknown_streak;
+    bool saw_unknown_process, saw_lasting_unknown_process;
     gp_answer shared_so_far; /* GP_MAYBE only for a cause other than an unknown process */
 
     /* The results */

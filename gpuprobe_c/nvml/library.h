@@ -1,5 +1,6 @@
 /* Loads and calls NVML. The library, or any of its functions, may be missing. Any call can hang, so
- * use this folder's functions that take no monitor only within a task of time_limit.h. */
+ * use this folder's functions that take no monitor only within a task of time_limit.h, or in a
+ * tracker's thread. */
 #pragma once
 
 #include "nvml/api.h"

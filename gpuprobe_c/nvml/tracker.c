@@ -211,9 +211,17 @@ size_t gp_tracked_count(const gp_tracker *tracker) {
     return tracker->count;
 }
 
+static bool is_before(void *deadline, double done) {
+    (void)done;
+    return gp_clock_seconds() < *(const double *)deadline;
+}
+
 void gp_free_tracker(gp_tracker *tracker) {
     if (gp_tracker_is_ours(tracker)) {
-        (void)gp_stop_tracker(tracker, NULL, &GP_NO_ERROR(-1));
+        /* Nothing can interrupt this wait, so it is short. A thread that is left behind ends
+         * itself. */
+        double deadline = gp_clock_seconds() + 0.5;
+        (void)gp_stop_tracker(tracker, &(gp_monitor){is_before, &deadline}, &GP_NO_ERROR(-1));
         release(tracker);
     } else {
         free(tracker);

@@ -103,11 +103,6 @@ static PyObject *describe_processes(const gp_usage_sum *sum) {
     return list;
 }
 
-static PyObject *describe_error(int code) {
-    const char *name = gp_nvml_error_name(code);
-    return gp_text_or_none(code && !name ? "unknown" : name);
-}
-
 static PyObject *describe_xids(const gp_gpu_watch *watch) {
     if (!gp_watch_knows_xids(watch)) {
         return Py_NewRef(Py_None);
@@ -140,7 +135,7 @@ static PyObject *describe_watch(const gp_gpu_watch *watch) {
         "mean_power_watts", gp_real_or_none(gp_watch_mean_watts(watch)),
         "activity", describe_activity(&sum->timeline),
         "processes", describe_processes(sum),
-        "error", describe_error(watch->error_code),
+        "error", gp_describe_nvml_code(watch->error_code),
         "error_seconds", gp_real_or_none(watch->error_code ? watch->error_seconds : -1),
         "max_temperature_celsius", gp_number_or_none(sum->max_temperature_celsius),
         "clock_states", describe_clock_states(sum),

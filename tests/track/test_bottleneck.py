@@ -87,6 +87,13 @@ def test_other_kinds_of_run(figures, bottleneck):
     assert judge(replay((3, IMPORTING), (5, figures)))[0] == bottleneck
 
 
+@pytest.mark.parametrize(("from_gpu", "bottleneck"), [(1.2e9, "copies"), (0.1e9, "host")])
+def test_results_that_are_fetched_into_new_memory(from_gpu, bottleneck):
+    """The first is from an H100, with .cpu() on 256 MiB at each step."""
+    run = replay((2, (7, 6, 2, 0, 3, 2, 101, 0)), from_gpu_bytes_per_second=from_gpu)
+    assert judge(run)[0] == bottleneck
+
+
 def test_the_figures_are_those_of_the_busy_part():
     blip = (0.05, (60, 20, 0, 0, 5, 0, 100, 0))  # the model goes to the GPU
     card = replay((4, IMPORTING), blip, (6, IMPORTING), (2, HEALTHY), (3, IMPORTING))

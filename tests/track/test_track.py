@@ -72,6 +72,24 @@ def test_company_is_labelled(machine, keys, own, shared):
     assert ("(whole GPU)" in str(usage)) == (shared is not False)
 
 
+@pytest.mark.parametrize(("pids", "shared"), [([7] * 9, True), (range(9), None)])
+def test_only_one_lasting_unknown_process_is_surely_company(machine, pids, shared):
+    """Several that are each seen once may be the run's own children, which have just ended."""
+
+    def run(pids):
+        from gpuprobe import _core
+
+        inside.set_device(0)
+        with gpuprobe.track(interval=100) as tracker:
+            inside.change("gpu0.neighbours", 1)
+            for pid in pids:
+                inside.change("gpu0.first_pid", 4_000_000 + pid)
+                _core.read_tracker(tracker._sampler)
+        return tracker.usage.gpus[0].shared
+
+    assert machine(gpu()).run(run, pids) is shared
+
+
 def test_descendants_are_counted(machine):
     def run():
 

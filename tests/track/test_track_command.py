@@ -75,6 +75,7 @@ def test_the_command_inherits_what_env_would_give_it(machine, locale):
     assert tracked.stdout.splitlines() == direct.stdout.splitlines()
 
 
+@pytest.mark.sweep
 def test_trouble_with_nvml_costs_only_the_report(machine):
     faults = [
         ("nvmlInit_v2", "hang", "NVML did not answer"),
