@@ -144,10 +144,7 @@ def _cause(
         held, holder = max(_holders(account, pools))
         if requester.cached > _MINOR_SHARE * held:
             return _fragmentation(requester)
-        return (
-            f"{holder} {_title(requester)} also has {size(requester.cached)} cached that it cannot use "
-            f"for this block. Even with that, only {size(-shortfall)} would be left for the next."
-        )
+        return f"{holder} {_title(requester)} also has {size(requester.cached)} cached, in pieces."
     # A cache is the cheapest memory to free, so blame a cache if freeing it would be enough.
     caches = _caches(pools, requester)
     enough = [cache for cache in caches if cache[0] >= shortfall + requester.slack]

@@ -9,8 +9,8 @@
 
 #include "base/error.h"
 
-/* Waits at most 10 s for other processes, and 30 s for other threads. `is_stuck` then says that the
- * caller goes on without the lock. Fails only if `monitor` says to stop, or in a signal handler
+/* Waits at most 10 s for other processes, and 30 s for each other thread. `is_stuck` then says that
+ * the caller goes on without the lock. Fails only if `monitor` says to stop, or in a signal handler
  * whose thread has the lock already. After a success, call gp_unlock_gpu(). */
 bool gp_lock_gpu(const char *uuid, const gp_monitor *monitor, bool *is_stuck, gp_error *error);
 void gp_unlock_gpu(void);

@@ -73,12 +73,14 @@ static bool predict_free_memory(const gp_live_gpu *gpu, const gp_occupants *occu
     }
     int mode = cudaComputeModeDefault;
     int64_t cost = 0;
+    bool uses_mps = false;
     if (!GP_CUDA(error, cudaDeviceGetAttribute, &mode, cudaDevAttrComputeMode, gpu->index) ||
+        (mode == cudaComputeModeExclusiveProcess && !gp_uses_mps(gpu->index, &uses_mps, error)) ||
         !gp_context_cost(gpu->index, &cost, error)) {
         return false;
     }
-    /* In other modes it is safe to try: beside another process, the context is refused. */
-    if (free_now >= 0 && mode == cudaComputeModeDefault) {
+    /* Otherwise it is safe to try: beside another process, the context is refused. */
+    if (free_now >= 0 && (mode == cudaComputeModeDefault || uses_mps)) {
         *free = free_now > cost ? free_now - cost : 0;
     }
     return true;

@@ -23,18 +23,19 @@ bool gp_context_cost(int index, int64_t *bytes, gp_error *error) {
     return ok;
 }
 
+bool gp_uses_mps(int index, bool *uses_mps, gp_error *error) {
+    int value = 0;
+    gp_error failure = GP_NO_ERROR(index);
+    read_attribute(index, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, &value, &failure);
+    *uses_mps = value;
+    /* A driver before R545 does not know that attribute. */
+    return failure.code == GP_CUDA_INVALID_VALUE || gp_check(error, failure.code, failure.call);
+}
+
 bool gp_describe_caller(int index, bool has_context, gp_caller *caller, gp_error *error) {
     *caller = (gp_caller){.pid = getpid()};
-    if (!has_context) {
-        return true;
-    }
-    int uses_mps = 0;
-    gp_error failure = GP_NO_ERROR(index);
-    read_attribute(index, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, &uses_mps, &failure);
-    caller->is_mps_client = uses_mps;
-    /* A driver before R545 does not know that attribute. */
-    return (failure.code == GP_CUDA_INVALID_VALUE || gp_check(error, failure.code, failure.call)) &&
-           gp_context_cost(index, &caller->context_bytes, error);
+    return !has_context || (gp_uses_mps(index, &caller->is_mps_client, error) &&
+                            gp_context_cost(index, &caller->context_bytes, error));
 }
 
 void gp_list_own_contexts(gp_own_contexts *contexts) {

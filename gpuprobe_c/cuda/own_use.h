@@ -10,6 +10,9 @@
  * is 526. The driver must have started. */
 bool gp_context_cost(int index, int64_t *bytes, gp_error *error);
 
+/* Whether a context of this process would be a client of an MPS server. */
+bool gp_uses_mps(int index, bool *uses_mps, gp_error *error);
+
 bool gp_describe_caller(int index, bool has_context, gp_caller *caller, gp_error *error);
 
 /* Lists the GPUs on which this process has a context. A GPU that does not answer is left out. */

@@ -106,6 +106,19 @@ static PyObject *parse_torch_device(PyObject *module, PyObject *device, PyObject
     return checked_index(module, number);
 }
 
+/* JAX's devices have an `id` on the CPU too. Returns false with an exception for those. */
+static bool is_for_cuda(PyObject *module, PyObject *device) {
+    PyObject *platform = attribute_or_none(device, "platform");
+    bool ok = platform && (!PyUnicode_Check(platform) ||
+                           PyUnicode_CompareWithASCIIString(platform, "gpu") == 0 ||
+                           PyUnicode_CompareWithASCIIString(platform, "cuda") == 0);
+    if (platform && !ok) {
+        gp_raise_as(module, GP_InvalidDeviceError, "device is for %R, and not for CUDA", platform);
+    }
+    Py_XDECREF(platform);
+    return ok;
+}
+
 /* Recognises another library's device object by its attributes, so that the library need not be
  * imported. */
 static PyObject *parse_object(PyObject *module, PyObject *device) {
@@ -116,6 +129,9 @@ static PyObject *parse_object(PyObject *module, PyObject *device) {
         return parsed;
     }
     Py_DECREF(kind);
+    if (!is_for_cuda(module, device)) {
+        return NULL;
+    }
     static const char *const names[] = {"id" /* CuPy and Numba */, "device_id" /* cuda.core */};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         PyObject *number = attribute_or_none(device, names[i]);

@@ -26,7 +26,7 @@ gp_burn *gp_start_burn(const int *devices, const int64_t *memory, int count, gp_
 int gp_burning_gpus(const gp_burn *burn);
 void gp_read_burn(gp_burn *burn, int position, gp_burn_state *state);
 
-/* Asks the threads to end after their current rounds. Does not wait, since a GPU may hang. */
+/* Asks the threads to end soon. Does not wait, since a GPU may hang. */
 void gp_stop_burn(gp_burn *burn);
 
 /* Stops the threads, waits for them and frees everything. */

@@ -1,5 +1,5 @@
 /* The three loads that a burn-in puts on a GPU: on its arithmetic units, its memory and its links.
- * A load runs in rounds of a fraction of a second, and the result of each round is checked. */
+ * A load runs in rounds, and the result of each round is checked. */
 #pragma once
 
 #include "stress/compute_check.h"

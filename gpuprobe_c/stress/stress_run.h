@@ -1,5 +1,5 @@
-/* What the self-test and the benchmark share. All of this is for child processes only: it uses
- * primary contexts and peer access, and leaves both behind. */
+/* What the self-test and the benchmark share. All of this is for child processes only: it leaves
+ * primary contexts behind. */
 #pragma once
 
 #include "base/error.h"

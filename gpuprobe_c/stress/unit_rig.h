@@ -33,7 +33,8 @@ typedef struct {
     void *on_gpu;         /* the GPU's copy of `host` */
 } gp_unit_rig;
 
-/* Makes the device current. A non-zero `as_sm` selects the kernels of that older generation.
+/* Makes the device current. A non-zero `as_sm` selects the kernels of that older generation,
+ * which is how tests/gpu runs them on one card.
  * Whatever this returns, call gp_close_unit_rig(). */
 bool gp_open_unit_rig(gp_unit_rig *rig, int index, int as_sm, gp_error *error);
 void gp_close_unit_rig(gp_unit_rig *rig, gp_error *cleanup);

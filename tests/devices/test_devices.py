@@ -92,9 +92,10 @@ def test_every_way_to_name_a_device(machine):
         "GPU-A1",
         SimpleNamespace(type="cuda", index=1),
         SimpleNamespace(id=1),
+        SimpleNamespace(id=1, platform="gpu"),
     ]
     current = [None, "cuda", SimpleNamespace(type="cuda", index=None)]
-    assert machine(gpu(), gpu(), gpu()).run(find, one + current) == [1] * 7 + [2] * 3
+    assert machine(gpu(), gpu(), gpu()).run(find, one + current) == [1] * 8 + [2] * 3
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,7 @@ def test_a_device_that_is_not_there(machine, device, cause):
 @pytest.mark.parametrize(
     "device",
     [-1, 2**32, 2**70, pytest.param(10**5000, id="vast"), "-1", "cuda:", "cuda:x", "", "cpu", "sm_99", "\u0663", "a\0",
-     SimpleNamespace(type="cpu", index=None)],
+     SimpleNamespace(type="cpu", index=None), SimpleNamespace(id=0, platform="cpu")],
 )  # fmt: skip
 def test_an_invalid_device(device):
     with pytest.raises(InvalidDeviceError, match="device"):

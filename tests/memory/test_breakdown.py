@@ -47,7 +47,7 @@ def test_the_largest_block_and_why_more_does_not_fit(machine, setup, gibs, cause
 def test_a_gpu_full_of_tensors_is_not_blamed_on_a_few_holes(machine):
     reason = machine(gpu()).run(ask, "start_torch([38, -1, 37, -1, 1])", "2GiB").reason
     assert reason.startswith("2 GiB does not fit in PyTorch: PyTorch's live tensors hold 76 GiB")
-    assert "2 GiB cached that it cannot use" in reason
+    assert "2 GiB cached, in pieces" in reason
 
 
 def test_a_neighbour_is_named_without_making_a_context(machine):

@@ -214,6 +214,7 @@ def test_a_python_without_gpuprobe_runs_as_before(machine):
     assert (done.returncode, done.stdout) == (0, "1\n")
 
 
+@pytest.mark.sweep
 def test_a_notebook_gets_the_bar_below_the_traceback(machine):
     def execute(cells):
         import nbclient

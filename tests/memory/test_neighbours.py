@@ -5,7 +5,7 @@ import json
 import pytest
 
 import gpuprobe
-from fakes.codes import Nvml
+from fakes.codes import EXCLUSIVE, Nvml
 from fakes.machine import (
     GIB,
     MIB,
@@ -57,6 +57,7 @@ def call_by_name(name):
     getattr(gpuprobe, name)()
 
 
+@pytest.mark.sweep
 def test_a_holder_that_hangs_or_dies_blocks_nobody(machine):
     host = machine(gpu(), gpu())
     with trial(host, ("fail.cudaMalloc", "hang")) as stuck:
@@ -82,6 +83,12 @@ def test_an_estimate_beside_a_job_makes_no_context(machine, free, least, most):
         False,
         False,
     )
+
+
+def test_an_mps_server_in_exclusive_mode_gets_no_further_client(machine):
+    host = machine(gpu(mps=1, neighbours=1, attributes=EXCLUSIVE))
+    found = host.call("max_alloc")
+    assert (found > 0, found.measured, "context" in host.calls()) == (True, False, False)
 
 
 def test_a_neighbour_is_seen_after_nvml_once_failed_to_start(machine):
