@@ -64,8 +64,10 @@ def forward(run):
 
 
 def backward(run):
+    """With a large vocabulary, the gradients of the logits need more than the forward pass did."""
+    run.sizes["vocab_size"] *= 4
     model = run.model()
-    batch = run.batch_for(model, 0.95)
+    batch = run.batch_for(model, 0.93)
     loss = run.loss(model, batch)
     found = failure_of(loss.backward)
     del loss

@@ -233,6 +233,7 @@ def test_a_job_that_nvml_hides_is_not_idle(machine):
     assert ("check.idle", 0) in failures(machine(gpu(used=30 * GIB)).call("check", idle=True))
 
 
+@pytest.mark.sweep
 def test_the_selftest_is_part_of_the_verdict(machine):
     host = machine(small_gpu(stuck_word=100_000, fail={"life_step": 719}))
     assert host.call("check")

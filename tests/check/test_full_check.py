@@ -95,6 +95,7 @@ class Page(HTMLParser):
         self.text += data + "\n"
 
 
+@pytest.mark.sweep
 def test_the_page_has_the_verdict_first_and_keeps_a_drivers_text_as_text(machine):
     card = healthy_gpu(name="<script>H100</script>", real_time=1)
     report = full(machine(card, log=None), seconds=0.4)

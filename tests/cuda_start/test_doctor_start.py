@@ -408,6 +408,7 @@ def test_the_error_survives_a_diagnosis_that_fails(machine):
         machine().run(fail)
 
 
+@pytest.mark.sweep
 def test_the_error_is_raised_although_nvml_hangs(machine):
     def fail():
         from gpuprobe._cuda_start import in_process

@@ -56,6 +56,7 @@ def test_gpu_usage_says_when_nvml_gives_the_hosts_pids(machine, xdist):
     assert "No test was seen" not in out
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("xdist", [[], ["-n", "1"]])
 def test_gpu_usage_changes_no_result_when_nvml_hangs(machine, xdist):
     tests = """

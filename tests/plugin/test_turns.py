@@ -28,6 +28,7 @@ def someone_waits():
 """
 
 
+@pytest.mark.sweep
 def test_large_tests_take_turns_and_small_ones_run_together(machine):
     """Each worker runs every test. Neither a cache nor a failed test's traceback keeps memory."""
     tests = """
@@ -60,6 +61,7 @@ class TestShared:
     assert (code, "12 passed, 2 xfailed" in out) == (0, True), out
 
 
+@pytest.mark.sweep
 def test_a_worker_that_dies_frees_its_turn_and_the_wait_is_no_timeout(machine):
     """The turn is held for 2 s after the death, which is longer than the second test's timeout."""
     tests = """
@@ -79,6 +81,7 @@ def test_waits(): torch.empty(48)
     assert (outcomes(out)["test_dies"], outcomes(out)["test_waits"]) == ("FAILED", "PASSED")
 
 
+@pytest.mark.sweep
 def test_ctrl_c_ends_the_wait(machine):
     tests = """
 @needs(48)

@@ -22,6 +22,7 @@ def blocks(language):
     ]
 
 
+@pytest.mark.sweep
 def test_the_tour_runs_in_a_real_jupyter_kernel(machine):
     def execute(path):
         import nbclient

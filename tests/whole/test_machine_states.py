@@ -248,7 +248,12 @@ def is_right(name, column, cell):
     return cell in ROWS[name][column].split("|")
 
 
-@pytest.mark.parametrize("name", ROWS)
+QUICK_ROWS = ("empty", "hidden neighbour", "no NVML, in use", "ECC errors", "unread PCIe width")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=() if n in QUICK_ROWS else pytest.mark.sweep) for n in ROWS]
+)
 def test_every_command_gives_the_right_answer(machine, name):
     cells, printed, complaints = ask_everything(machine, STATES[name])
     wrong = {

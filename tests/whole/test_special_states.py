@@ -106,6 +106,7 @@ def test_the_callers_own_exclusive_context_is_no_other_process(machine):
     assert machine(gpu(attributes=EXCLUSIVE)).run(run).ok
 
 
+@pytest.mark.sweep
 def test_a_finished_tracker_keeps_its_figures_when_nvml_hangs_later(machine):
     def run():
         import contextlib
@@ -120,6 +121,7 @@ def test_a_finished_tracker_keeps_its_figures_when_nvml_hangs_later(machine):
     assert len(machine(gpu()).run(run).gpus) == 1
 
 
+@pytest.mark.sweep
 def test_check_gives_a_slow_nvml_the_users_timeout(machine):
     report = machine(gpu(), **{"slow.nvmlDeviceGetCount_v2": 11000}).call("check", timeout=100)
     assert (report.ok, "nvml.hung" in {item.id for item in report.findings}) == (True, False)

@@ -90,6 +90,7 @@ def check_with_a_tiny_selftest(board):
     return gpuprobe.check(selftest=True, timeout=30)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("holder", [stopped_trial, stranger])
 def test_a_lock_that_is_never_released_is_named_and_is_no_hung_gpu(machine, holder):
     def beside_holder(ask):
@@ -126,6 +127,7 @@ def test_a_lock_that_is_never_released_is_named_and_is_no_hung_gpu(machine, hold
     assert answers["memory_info"].free > 78 * GIB
 
 
+@pytest.mark.sweep
 def test_the_wait_for_the_lock_does_not_count_against_a_shorter_timeout(machine):
     """The holder always has a recent stamp, as a queue of trials has, so the wait takes its full 10 s."""
     host = machine(gpu())
@@ -251,6 +253,7 @@ def usage_after_the_sampler_hung():
     return tracker.usage
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "call", ["nvmlDeviceGetMemoryInfo_v2", pytest.param("nvmlInit_v2", marks=pytest.mark.sweep)]
 )
