@@ -12,7 +12,7 @@ from collections.abc import Callable
 import gpuprobe
 from timing import calls, power_limit, processes
 
-ROUNDS = 3
+ROUNDS = 5
 PAGEABLE_BYTES = 64 << 20  # as in bench
 # For each of our rates, the tests of nvbandwidth whose figures add up to it.
 NVBANDWIDTH_TESTS = {
@@ -57,10 +57,11 @@ def our_figures() -> Figures:
 
 
 def nvbandwidth_figures(path: str, names: list[str]) -> Figures:
+    tests = {test for name in names for test in NVBANDWIDTH_TESTS[name]}
+    printed = subprocess.check_output([path, "--json", "--skipVerification", "-t", *tests])
     figures = {}
-    for test in {test for name in names for test in NVBANDWIDTH_TESTS[name]}:
-        printed = subprocess.check_output([path, "--json", "--skipVerification", "-t", test])
-        matrix = json.loads(printed)["nvbandwidth"]["testcases"][0]["bandwidth_matrix"]
+    for case in json.loads(printed)["nvbandwidth"]["testcases"]:
+        test, matrix = case["name"], case["bandwidth_matrix"]
         # A test of both ways lists three matrices: one for each direction, and their total.
         first_matrix = matrix[: len(matrix[0])]
         cells = [float(cell) for row in first_matrix for cell in row if cell != "N/A"]
@@ -97,7 +98,7 @@ def whole_commands() -> None:
     print("\nWhole commands")
     module = [sys.executable, "-m", "gpuprobe"]
     commands = {name: module + name.split() for name in ("bench --device 0", "bench --all")}
-    for name, (seconds, _) in processes(commands, ROUNDS).items():
+    for name, (seconds, _) in processes(commands, 3).items():
         show(name, f"{seconds:.2f} s", None if "--all" in name else seconds < 2)
 
 

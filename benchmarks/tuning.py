@@ -5,7 +5,8 @@ minute; the GPU is then busy for about ten seconds.
 """
 
 import time
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -90,6 +91,8 @@ def numba_cases(source: cupy.ndarray, target: cupy.ndarray) -> Iterator[Case]:
     )  # numba-cuda 0.30 needs it; NumPy 2.5 lacks it
     from numba import cuda
 
+    warnings.filterwarnings("ignore", ".*Grid size")  # Numba says so of each small grid
+
     compiled = cuda.jit("void(float32[::1], float32[::1])")
 
     @compiled
@@ -141,22 +144,25 @@ def every_block(elements: int | tuple[int, int]) -> list[tuple[int, int]]:
     return [(x, y) for x in widths for y in range(1, 1024 // x + 1) if x * y % 32 == 0]
 
 
-def slowdowns(case: Case) -> tuple[float, float]:
-    """Return the time of the default, and of tune's choice, over that of the fastest of all blocks."""
+def row(ratios: Iterable[float]) -> str:
+    return "".join(f"{ratio:>9.3f}" for ratio in ratios)
+
+
+def slowdowns(case: Case) -> list[float]:
+    """Return the time of CUDA's block, our default and tune's choice, over that of the fastest."""
     plan = partial(gpuprobe.kernel_config, case.kernel, **case.keywords)
     tuning = gpuprobe.tune(case.kernel, case.run, progress=False, **case.keywords)
     configs = [plan(block_size=block) for block in every_block(case.keywords["elements"])]
     configs.sort(key=lambda config: event_seconds(case.run, config, 5))
     # The finalists are timed anew, so that the winner is not merely the luckiest.
-    finalists = [plan(), tuning.best, *configs[:4]]
+    finalists = [plan(max_block_size=1024), plan(), tuning.best, *configs[:4]]
     rounds = [[event_seconds(case.run, config, 20) for config in finalists] for _ in range(5)]
-    default, chosen, *others = map(median, zip(*rounds, strict=True))
-    fastest = min(default, chosen, *others)
+    times = list(map(median, zip(*rounds, strict=True)))
+    ratios = [seconds / min(times) for seconds in times[:3]]
     print(
-        f"  {case.label:<20}{fastest * 1e6:>9.1f} us{default / fastest:>9.3f}{chosen / fastest:>9.3f}"
-        f"  {tuning.best.block_dim[:2]}"
+        f"  {case.label:<20}{min(times) * 1e6:>9.1f} us{row(ratios)}  {tuning.best.block_dim[:2]}"
     )
-    return default / fastest, chosen / fastest
+    return ratios
 
 
 def beside_peers(copy: Case, source: cupy.ndarray, target: cupy.ndarray) -> None:
@@ -180,6 +186,6 @@ if __name__ == "__main__":
     cases = [*cupy_cases(*arrays), *pytorch_cases(*arrays), *numba_cases(*arrays)]
     print(gpuprobe.get_gpu_info())
     beside_peers(cases[0], *arrays)
-    print(f"\n  {'Kernel':<20}{'Fastest':>12}{'Default':>9}{'tune':>9}  Block")
+    print(f"\n  {'Kernel':<20}{'Fastest':>12}{'CUDA':>9}{'Default':>9}{'tune':>9}  Block")
     means = map(geometric_mean, zip(*map(slowdowns, cases), strict=True))
-    print(f"  {'Geometric mean':<32}{''.join(f'{mean:>9.3f}' for mean in means)}  {power_limit()}")
+    print(f"  {'Geometric mean':<32}{row(means)}  {power_limit()}")
