@@ -5,7 +5,7 @@ PYTEST_DONT_REWRITE: pytest would warn if this package was imported before it lo
 
 import sys as _sys
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The module of each public name. A name is imported on first use, so that `import gpuprobe`
 # stays instant.
