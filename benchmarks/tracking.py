@@ -13,7 +13,7 @@ import torch
 import gpuprobe
 from timing import power_limit
 
-STEPS, ROUNDS = 150, 20
+STEPS = 4000  # in all, on each side of a comparison
 Watcher = Callable[[], AbstractContextManager[object]]
 
 
@@ -22,20 +22,21 @@ def main() -> None:
     model, batch = torch.nn.Sequential(*layers).cuda(), torch.randn(256, 512, device="cuda")
     optimiser = torch.optim.SGD(model.parameters(), 0.01)
 
-    def train(watcher: Watcher) -> float:
+    def train(watcher: Watcher, steps: int) -> float:
         with watcher():
             start = time.perf_counter()
-            for _ in range(STEPS):
+            for _ in range(steps):
                 optimiser.zero_grad()
                 model(batch).square().mean().backward()
                 optimiser.step()
             torch.cuda.synchronize()
             return time.perf_counter() - start
 
-    print(f"A step alone: {min(train(nullcontext) for _ in range(3)) / STEPS * 1e6:.0f} us")
-    for watcher in (gpuprobe.track, gpuprobe.explain_oom):
+    print(f"A step alone: {min(train(nullcontext, 100) for _ in range(3)) * 1e4:.0f} us")
+    # Short turns cancel more of the noise, but a turn of track() must span a sample.
+    for watcher, steps in ((gpuprobe.track, 100), (gpuprobe.explain_oom, 10)):
         turns = (nullcontext, watcher, watcher, nullcontext)  # so that drift hits both alike
-        rounds = [list(map(train, turns)) for _ in range(ROUNDS)]
+        rounds = [[train(turn, steps) for turn in turns] for _ in range(STEPS // steps // 2)]
         ratios = [sum(watched) / (before + after) for before, *watched, after in rounds]
         low, median, high = statistics.quantiles(ratios)
         print(f"{watcher.__name__}: {median:.4f} times that (quartiles {low:.4f} and {high:.4f})")

@@ -76,12 +76,13 @@ def _report(tracking: TrackingProcess, options: argparse.Namespace, wait_status:
     if options.json:
         output.show_aside(document)
         return
+    full_cards = list(_full_cards(usage, options.explain_oom)) if has_failed(wait_status) else []
+    if full_cards:  # advice on speed would only distract from running out of memory
+        usage = usage._replace(gpus=[gpu._replace(advice=None) for gpu in usage.gpus])
     view = usage._view("unicode" if output.shows_unicode(sys.stderr) else "ascii")
     if usage.gpus and (missed := tracking.missed_seconds()):
         view.append(Note(f"NVML was slow to start, so the first {missed:.1f} s are missing."))
-    if has_failed(wait_status):
-        view += _full_cards(usage, options.explain_oom)
-    output.show_aside(view)
+    output.show_aside([*view, *full_cards])
 
 
 def run(options: argparse.Namespace) -> NoReturn:

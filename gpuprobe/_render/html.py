@@ -13,7 +13,7 @@ _STYLES = {
     "good": _BADGE + "rgba(46,160,67,.3)",
     "warn": _BADGE + "rgba(210,153,34,.35)",
     "bad": _BADGE + "rgba(248,81,73,.35)",
-    "dim": "opacity:.75",
+    "dim": "opacity:.75;white-space:pre-wrap",  # a label may be indented
     "strong": "font-weight:600",
     "code": "font-family:monospace",
 }

@@ -49,13 +49,22 @@ def _overcount(edge: Iterable[_Step], usual_share: float) -> float:
     return sum(step.end - step.start - step.kernel_seconds / usual_share for step in ramp)
 
 
+def _earlier_work_ends(samples: Sequence[Sample]) -> float:
+    """Return until when the utilization is only NVML's lag behind work from before the run."""
+    if not samples or not samples[0].utilization_percent:
+        return 0
+    idle = (s.seconds for s in samples if not s.utilization_percent and s.seconds <= _LAG_SECONDS)
+    return next(idle, 0)
+
+
 def find_busy_part(samples: Sequence[Sample]) -> BusyPart | None:
     """Return None if no sample saw a kernel."""
     starts = [0.0, *(sample.seconds for sample in samples[1:])]
+    own_start = _earlier_work_ends(samples)
     steps = [  # the first sample is about the time before the run
         _Step(start, sample.seconds, sample.utilization_percent / 100)
         for start, sample in zip(starts, samples[1:], strict=False)
-        if sample.utilization_percent and sample.seconds > start
+        if sample.utilization_percent and sample.seconds > start >= own_start
     ]
     if not steps:
         return None

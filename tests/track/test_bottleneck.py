@@ -102,6 +102,14 @@ def test_the_figures_are_those_of_the_busy_part():
     assert figures == pytest.approx((96, 86, 48), rel=0.07)
 
 
+def test_work_from_before_the_run_does_not_start_the_busy_part():
+    """As on an H200, just after another process: NVML says 100% for the first 0.3 s."""
+    shares = [100] * 4 + [0] * 30 + [95] * 20 + [0] * 5
+    busy = find_busy_part([sample(tick / 10, share) for tick, share in enumerate(shares)])
+    assert (busy.start, busy.seconds) == pytest.approx((3.3, 2), abs=0.05)
+    assert find_busy_part([sample(tick / 10, 100) for tick in range(20)]).start == 0
+
+
 def test_pauses_between_steps_belong_to_the_busy_part():
     card = replay((5, IMPORTING), *[(0.5, HEALTHY), (2, ASLEEP)] * 20)
     assert card.busy_seconds == pytest.approx(48, abs=0.5)

@@ -124,6 +124,7 @@ def test_a_failure_on_a_nearly_full_card_is_pointed_out(machine, used, ending, i
     report = host.cli("track", "sh", "-c", ending).stderr
     assert ("the GPU was nearly full: 78 GiB of 80 GiB." in report) == is_said
     assert ("nearly full" in report, "--explain-oom" in report) == (is_said, is_said)
+    assert ("what limited the run" in report) != is_said
 
 
 def test_the_report_fits_the_terminal(machine):
