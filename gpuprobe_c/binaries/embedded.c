@@ -103,7 +103,8 @@ gp_problem gp_find_embedded(gp_bytes data, gp_images *images) {
         gp_image unread = {.kind = GP_IMAGE_UNKNOWN,
                            .stored = gp_first(candidate, 0),
                            .container = candidate.data};
-        if (is_code && (problem = gp_add_image(images, &unread))) {
+        problem = is_code ? gp_add_image(images, &unread) : NULL;
+        if (problem) {
             return problem;
         }
     }
