@@ -20,6 +20,7 @@ _NEXT_STEPS = {
     "'spawn' start method instead. Otherwise run `gpuprobe doctor`.",
     _core.CUDA_OPERATING_SYSTEM: "The system refused CUDA something, such as one more open file "
     "(`ulimit -n`). `gpuprobe doctor` looks for other causes.",
+    _core.CUDA_TIMEOUT: "The driver does not answer. `gpuprobe doctor` looks for the cause.",
     _core.CUDA_NO_BINARY_FOR_GPU: OUR_BUILD,
     _core.CUDA_UNSUPPORTED_PTX_VERSION: OUR_BUILD,
 }

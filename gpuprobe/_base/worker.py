@@ -8,6 +8,7 @@ import os
 import sys
 from _queue import SimpleQueue
 
+from gpuprobe import _core
 from gpuprobe._base.errors import Error, HelperError
 
 TYPE_CHECKING = False
@@ -40,6 +41,7 @@ def _describe(error: Exception) -> dict[str, object]:
 
 def main(channel: int) -> None:
     os.set_inheritable(channel, False)
+    _core.limit_start(float("inf"))  # the parent ends this process when its deadline is over
     with open(channel, closefd=False) as requests, open(channel, "w", closefd=False) as answers:
         sending = _thread.allocate_lock()  # a task may emit from several threads
 

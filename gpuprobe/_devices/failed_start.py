@@ -25,6 +25,8 @@ def _cause_of(error: CudaError) -> Finding | None:
     # Only a fresh process can tell a fork after another library's start from a broken driver.
     if error.call != "cudaGetDeviceCount" or error.code == _core.CUDA_NOT_INITIALIZED:
         return None
+    if error.code == _core.CUDA_TIMEOUT:  # a search for the cause would wait on the driver again
+        return None
     if error.code not in _causes:
         try:
             from gpuprobe._cuda_start.in_process import why_no_start

@@ -15,7 +15,7 @@ _SECONDS_TO_EXPLAIN = 10
 
 
 def _read(emit: Emit, caller: _core.Caller) -> _core.Readings:
-    _core.lift_nvml_limits()  # the parent ends this process when the user's timeout is over
+    _core.lift_time_limits()  # the parent ends this process when the user's timeout is over
     try:
         readings = _core.read_status(caller["pid"], caller["contexts"])
         # A neighbour may be only another gpuprobe's allocation trial, which ends in a moment.

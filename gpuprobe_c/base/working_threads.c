@@ -14,7 +14,7 @@ static void reset_in_child(void) {
 }
 
 void gp_begin_work(void (*on_first_work)(void)) {
-    if (!atomic_flag_test_and_set(&has_worked)) {
+    if (on_first_work && !atomic_flag_test_and_set(&has_worked)) {
         (void)pthread_atfork(NULL, NULL, reset_in_child);
         on_first_work();
     }

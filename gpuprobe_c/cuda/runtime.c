@@ -1,5 +1,8 @@
 #include "cuda/runtime.h"
 
+#include "base/time_limit.h"
+#include "base/working_threads.h"
+
 #include <cuda_runtime_api.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -12,6 +15,8 @@ static char *visible_devices; /* lives as long as the process */
 static atomic_bool was_called, forked;
 static atomic_bool unusable; /* the driver never started, so a fork or a new mask changes nothing */
 static atomic_int known_count = -1;
+/* Without persistence mode, CUDA wakes every GPU as it starts, which takes seconds for each. */
+static _Atomic double start_seconds = 120;
 
 static void after_fork(void) {
     forked = !unusable;
@@ -25,13 +30,38 @@ static void before_first_call(void) {
     was_called = true;
 }
 
-bool gp_device_count(int *count, gp_error *error) {
+void gp_limit_start(double seconds) {
+    start_seconds = seconds;
+}
+
+/* The two tasks count as work, since Python may exit after it has left one of them behind. */
+static bool count_devices(void *count, gp_error *error) {
+    gp_begin_work(NULL);
+    gp_announce_call("cudaGetDeviceCount", start_seconds);
+    bool ok = GP_CUDA(error, cudaGetDeviceCount, count);
+    unusable = !ok && error->code != GP_CUDA_NO_DEVICE && error->code != GP_CUDA_INVALID_DEVICE;
+    gp_end_work();
+    return ok;
+}
+
+static bool read_driver_version(void *version, gp_error *no_error) {
+    (void)no_error;
+    gp_begin_work(NULL);
+    gp_announce_call("cudaDriverGetVersion", start_seconds);
+    if (cudaDriverGetVersion(version) != cudaSuccess) {
+        *(int *)version = 0;
+    }
+    gp_end_work();
+    return true;
+}
+
+bool gp_device_count(int *count, const gp_monitor *monitor, gp_error *error) {
+    static const gp_task task = {GP_IN_CUDA, count_devices, NULL, sizeof *count};
     if (forked) {
         return gp_check(error, GP_FORKED, "cudaGetDeviceCount");
     }
     (void)pthread_once(&first_call, before_first_call);
-    if (!GP_CUDA(error, cudaGetDeviceCount, count)) {
-        unusable = error->code != GP_CUDA_NO_DEVICE && error->code != GP_CUDA_INVALID_DEVICE;
+    if (!gp_run_task(&task, count, monitor, error)) {
         return false;
     }
     known_count = *count;
@@ -75,7 +105,7 @@ int gp_runtime_version(void) {
     return CUDART_VERSION;
 }
 
-int gp_driver_version(void) {
-    int version = 0;
-    return cudaDriverGetVersion(&version) == cudaSuccess ? version : 0;
+bool gp_driver_version(int *version, const gp_monitor *monitor, gp_error *error) {
+    static const gp_task task = {GP_IN_CUDA, read_driver_version, NULL, sizeof *version};
+    return gp_run_task(&task, version, monitor, error);
 }

@@ -4,8 +4,12 @@
 
 #include "base/error.h"
 
-/* Starts CUDA if need be, which blocks, and counts the devices. */
-bool gp_device_count(int *count, gp_error *error);
+/* Starts CUDA if need be, and counts the devices. A start that takes too long fails with
+ * GP_CUDA_TIMEOUT, and goes on in a thread that is left behind. */
+bool gp_device_count(int *count, const gp_monitor *monitor, gp_error *error);
+
+/* Changes how long that may take. */
+void gp_limit_start(double seconds);
 
 /* The device count, or -1 if CUDA has not started successfully in this process. A start in the
  * parent of a fork does not count. Never blocks. */
@@ -20,7 +24,7 @@ const char *gp_mask_at_start(void);
 /* Whether the variable has changed since then. */
 bool gp_mask_has_changed(void);
 
-/* Versions are 1000 * major + 10 * minor. gp_driver_version() loads the driver, and returns 0 if
- * there is no driver. */
+/* Versions are 1000 * major + 10 * minor. gp_driver_version() loads the driver under the same
+ * limit, and gives 0 if there is no driver. */
 int gp_runtime_version(void);
-int gp_driver_version(void);
+bool gp_driver_version(int *version, const gp_monitor *monitor, gp_error *error);

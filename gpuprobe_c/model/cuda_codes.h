@@ -46,6 +46,7 @@
     X(MPS_MAX_CLIENTS_REACHED,      808,  false) \
     X(MPS_MAX_CONNECTIONS_REACHED,  809,  false) \
     X(MPS_CLIENT_TERMINATED,        810,  true) \
+    X(TIMEOUT,                      909,  false) \
     X(EXTERNAL_DEVICE,              911,  true) \
     X(INVALID_CLUSTER_SIZE,         912,  false) \
     X(UNKNOWN,                      999,  false)

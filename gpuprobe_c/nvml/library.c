@@ -41,7 +41,7 @@ int gp_nvml_unlock(int code) {
 }
 
 bool gp_nvml_open(gp_error *error) {
-    gp_announce_nvml_call("nvmlInit_v2", GP_NVML_START_SECONDS);
+    gp_announce_call("nvmlInit_v2", GP_NVML_START_SECONDS);
     int code = gp_nvml()->nvmlInit_v2 ? gp_nvml()->nvmlInit_v2() : GP_NVML_LIBRARY_NOT_FOUND;
     return gp_check_nvml(error, code, "nvmlInit_v2");
 }
@@ -70,9 +70,9 @@ static bool warm_up(void *no_data, gp_error *error) {
 }
 
 bool gp_start_nvml(const gp_monitor *monitor, gp_error *error) {
-    static const gp_nvml_task task = {warm_up, NULL, 0};
+    static const gp_task task = {GP_IN_NVML, warm_up, NULL, 0};
     char no_data = 0;
-    return gp_run_nvml_task(&task, &no_data, monitor, error);
+    return gp_run_task(&task, &no_data, monitor, error);
 }
 
 const char *gp_nvml_error_name(int code) {

@@ -3,10 +3,13 @@
  * tracker's thread. */
 #pragma once
 
+#include "base/time_limit.h"
 #include "nvml/api.h"
-#include "nvml/time_limit.h"
 
 #include <stdint.h>
+
+/* The limits for one call. Starting NVML wakes every GPU, which can take seconds for each. */
+enum { GP_NVML_CALL_SECONDS = 10, GP_NVML_START_SECONDS = 30 };
 
 typedef struct {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarators
@@ -20,7 +23,7 @@ const gp_nvml_table *gp_nvml(void);
 
 /* Makes a call and gives NVML's return code. It is for readings, where a refusal is an answer. */
 #define GP_NVML_CODE(function, ...)                                                                \
-    (gp_announce_nvml_call(#function, GP_NVML_CALL_SECONDS),                                       \
+    (gp_announce_call(#function, GP_NVML_CALL_SECONDS),                                            \
      gp_nvml()->function ? gp_nvml()->function(__VA_ARGS__) : GP_NVML_FUNCTION_NOT_FOUND)
 /* Makes a call that has to succeed, as GP_CUDA does. */
 #define GP_NVML(error, function, ...)                                                              \

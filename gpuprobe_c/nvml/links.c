@@ -143,9 +143,9 @@ static bool answer_route(void *data, gp_error *error) {
 
 bool gp_read_route(unsigned from, unsigned to, const gp_monitor *monitor, gp_route *route,
                    gp_error *error) {
-    static const gp_nvml_task task = {answer_route, NULL, sizeof(route_question)};
+    static const gp_task task = {GP_IN_NVML, answer_route, NULL, sizeof(route_question)};
     route_question question = {from, to, {.nvlinks = -1}};
-    bool ok = gp_run_nvml_task(&task, &question, monitor, error);
+    bool ok = gp_run_task(&task, &question, monitor, error);
     *route = question.route;
     return ok;
 }

@@ -229,11 +229,11 @@ static bool answer_question(void *data, gp_error *error) {
 }
 
 static bool ask(const char *uuid, question *asked, const gp_monitor *monitor, gp_error *error) {
-    static const gp_nvml_task task = {answer_question, NULL, sizeof(question)};
+    static const gp_task task = {GP_IN_NVML, answer_question, NULL, sizeof(question)};
     (void)snprintf(asked->uuid, sizeof asked->uuid, "%s", uuid);
     asked->answer = gp_read_occupants(NULL, &asked->caller); /* the answer if NVML fails */
     gp_error failure = GP_NO_ERROR(-1);
-    (void)gp_run_nvml_task(&task, asked, monitor, &failure);
+    (void)gp_run_task(&task, asked, monitor, &failure);
     return failure.code != GP_INTERRUPTED || gp_check(error, GP_INTERRUPTED, "");
 }
 

@@ -148,10 +148,10 @@ static void discard_readings(void *data) {
 
 bool gp_read_status(const gp_own_contexts *contexts, const bool skipped[GP_READING_COUNT],
                     const gp_monitor *monitor, gp_status *status, gp_error *error) {
-    static const gp_nvml_task reading = {read_all, discard_readings, sizeof(reading_task)};
+    static const gp_task reading = {GP_IN_NVML, read_all, discard_readings, sizeof(reading_task)};
     reading_task task = {.contexts = *contexts};
     memcpy(task.skipped, skipped, sizeof task.skipped);
-    bool ok = gp_run_nvml_task(&reading, &task, monitor, error);
+    bool ok = gp_run_task(&reading, &task, monitor, error);
     *status = task.status;
     return ok;
 }

@@ -145,14 +145,14 @@ static void discard_request(void *data) {
     release(task_data->tracker);
 }
 
-static const gp_nvml_task START = {start_sampling, discard_request, sizeof(request)};
-static const gp_nvml_task READ = {copy_watches, discard_request, sizeof(request)};
-static const gp_nvml_task STOP = {stop_sampling, discard_request, sizeof(request)};
+static const gp_task START = {GP_IN_NVML, start_sampling, discard_request, sizeof(request)};
+static const gp_task READ = {GP_IN_NVML, copy_watches, discard_request, sizeof(request)};
+static const gp_task STOP = {GP_IN_NVML, stop_sampling, discard_request, sizeof(request)};
 
-static bool run_task(const gp_nvml_task *task, gp_tracker *tracker, gp_gpu_watch **copies,
+static bool run_task(const gp_task *task, gp_tracker *tracker, gp_gpu_watch **copies,
                      const gp_monitor *monitor, gp_error *error) {
     request task_data = {retain(tracker), NULL};
-    if (!gp_run_nvml_task(task, &task_data, monitor, error)) {
+    if (!gp_run_task(task, &task_data, monitor, error)) {
         return false;
     }
     if (copies) {

@@ -31,9 +31,10 @@ bool gp_count_devices(int *count, gp_error *error) {
     if (*count >= 0) {
         return true;
     }
-    PyThreadState *thread = gp_release_gil();
-    bool ok = gp_device_count(count, error);
-    gp_take_gil(thread);
+    gp_blocking blocking;
+    gp_begin_blocking(&blocking, NULL);
+    bool ok = gp_device_count(count, &blocking.monitor, error);
+    gp_end_blocking(&blocking);
     return ok;
 }
 
@@ -72,16 +73,29 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     gp_error ignored = GP_NO_ERROR(-1);
     int count = 0;
     PyThreadState *thread = gp_release_gil();
-    (void)gp_device_count(&count, &ignored);
+    (void)gp_device_count(&count, NULL, &ignored);
     gp_take_gil(thread);
     return Py_NewRef(Py_None);
 }
 
-static PyObject *versions(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
-    PyThreadState *thread = gp_release_gil();
-    int driver = gp_driver_version();
-    gp_take_gil(thread);
-    return Py_BuildValue("{sisi}", "driver", driver, "runtime", gp_runtime_version());
+static PyObject *limit_start(PyObject *Py_UNUSED(module), PyObject *args) {
+    double seconds = 0;
+    if (!PyArg_ParseTuple(args, "d", &seconds)) {
+        return NULL;
+    }
+    gp_limit_start(seconds);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *versions(PyObject *module, PyObject *Py_UNUSED(args)) {
+    gp_error error = GP_NO_ERROR(-1);
+    gp_blocking blocking;
+    int driver = 0;
+    gp_begin_blocking(&blocking, NULL);
+    bool ok = gp_driver_version(&driver, &blocking.monitor, &error);
+    gp_end_blocking(&blocking);
+    return ok ? Py_BuildValue("{sisi}", "driver", driver, "runtime", gp_runtime_version())
+              : gp_raise(module, &error);
 }
 
 static PyObject *started_uuids(PyObject *module, PyObject *Py_UNUSED(args)) {
@@ -195,6 +209,8 @@ PyMethodDef gp_runtime_methods[] = {
      "processes only."},
     {"start", start, METH_NOARGS,
      "start()\n--\n\nStart CUDA ahead of its use. A failure is left for the next call to raise."},
+    {"limit_start", limit_start, METH_VARARGS,
+     "limit_start(seconds, /)\n--\n\nChange how long CUDA may take to start."},
     {"device_count", device_count, METH_NOARGS,
      "device_count()\n--\n\nStart CUDA and count the devices. Raises if there are none."},
     {"mask_at_start", mask_at_start, METH_NOARGS,

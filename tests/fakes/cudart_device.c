@@ -136,6 +136,7 @@ static const struct {
           "system has unsupported display driver / cuda driver combination"),
     ERROR(cudaErrorCompatNotSupportedOnDevice,
           "forward compatibility was attempted on non supported HW"),
+    ERROR(cudaErrorTimeout, "wait operation timed out"),
     ERROR(cudaErrorUnknown, "unknown error"),
 };
 

@@ -1,4 +1,4 @@
-"""Nothing waits without a limit for the trial lock or for NVML, and a wait is never called a hang.
+"""Nothing waits without a limit for the trial lock, NVML or CUDA's start. A wait is not a hang.
 
 NVML gets 10 s for a call and 30 s to start, so the slow cases of a test all run side by side.
 """
@@ -179,6 +179,52 @@ def test_ctrl_c_ends_a_wait_for_nvml(machine, work, call):
     """The call is slow and not hung, or the second status() would wait behind NVML's start."""
     keys = {"slow.nvmlInit_v2": 1500} if call == "nvmlInit_v2" else {"fail": {call: "hang"}}
     assert machine(gpu(), **keys).run(interrupt, work, call) == ("interrupted", 1, {})
+
+
+@pytest.mark.parametrize(
+    ("work", "call"),
+    [
+        ("devices()", "cuInit"),
+        ("get_gpu_info(0)", "cuInit"),
+        ("device_properties(0)", "cuInit"),
+        ("max_alloc()", "cuInit"),
+        ("kernel_config()", "cuInit"),
+        ("_core.versions()", "cudaDriverGetVersion"),
+    ],
+)
+def test_ctrl_c_ends_a_wait_for_cuda_to_start(machine, work, call):
+    """The fakes answer nothing while cuInit hangs, so Ctrl-C is pressed from outside."""
+    host = machine(gpu(), fail={call: "hang"})
+    code = f"import gpuprobe\ntry: gpuprobe.{work}\nexcept KeyboardInterrupt: print('interrupted')"
+    with running(host, "-c", code) as process:
+        host.wait_for(call, process)
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(30), process.stdout.read()) == (0, "interrupted\n")
+
+
+def test_a_start_of_cuda_that_takes_too_long_is_an_error_until_it_ends(machine):
+    def run():
+        import time
+
+        from gpuprobe import _core
+
+        def ask():
+            try:
+                return len(gpuprobe.devices())
+            except gpuprobe.CudaError as error:
+                return str(error)
+
+        _core.limit_start(0.2)
+        answers = [ask(), ask(), len(gpuprobe.status().gpus)]
+        while ask() != 1:
+            time.sleep(0.05)
+        return [*answers, inside.calls("cudaGetDeviceCount")]
+
+    error = (
+        "cudaGetDeviceCount failed with cudaErrorTimeout (909): wait operation timed out. "
+        "The driver does not answer. `gpuprobe doctor` looks for the cause."
+    )
+    assert machine(gpu(), **{"slow.cuInit": 2500}).run(run) == [error, error, 1, 2]
 
 
 def test_ctrl_c_ends_a_wait_for_a_hung_trial(machine):

@@ -1,4 +1,4 @@
-#include "nvml/time_limit.h"
+#include "base/time_limit.h"
 
 #include "base/clock.h"
 
@@ -9,12 +9,13 @@
 #include <string.h>
 
 static const double POLL_SECONDS = 0.05;
+static const double SECONDS_TO_FIRST_CALL = 10;
 
 typedef enum { RUNNING, FINISHED, INTERRUPTED, HUNG } job_state;
 
 /* The caller frees a FINISHED job. The thread frees a job that the caller has left behind. */
 typedef struct {
-    const gp_nvml_task *task;
+    const gp_task *task;
     gp_error error;
     pthread_mutex_t lock; /* for the four fields that follow */
     pthread_cond_t finished;
@@ -26,26 +27,27 @@ typedef struct {
 
 static _Thread_local job *job_of_thread;
 static atomic_bool has_limits = true;
-static atomic_int hung_jobs;
-static const char *_Atomic hung_call;
+static atomic_int hung_jobs[GP_LIBRARY_COUNT];
+static const char *_Atomic hung_call[GP_LIBRARY_COUNT];
 /* A sampler's thread has no job, and holds its tracker's lock while it calls NVML. A task that runs
  * out of time before its first call is waiting for that lock, so this is the call that hangs. */
 static const char *_Atomic latest_sampler_call = "an earlier call";
 static pthread_once_t fork_handled = PTHREAD_ONCE_INIT;
 
 static void reset_in_child(void) {
-    hung_jobs = 0;
+    hung_jobs[GP_IN_CUDA] = 0;
+    hung_jobs[GP_IN_NVML] = 0;
 }
 
 static void handle_fork(void) {
     (void)pthread_atfork(NULL, NULL, reset_in_child);
 }
 
-void gp_lift_nvml_limits(void) {
+void gp_lift_time_limits(void) {
     has_limits = false;
 }
 
-void gp_announce_nvml_call(const char *function, int seconds) {
+void gp_announce_call(const char *function, double seconds) {
     job *work = job_of_thread;
     if (work) {
         (void)pthread_mutex_lock(&work->lock);
@@ -57,9 +59,17 @@ void gp_announce_nvml_call(const char *function, int seconds) {
     }
 }
 
-static void discard(const gp_nvml_task *task, void *data) {
+static void discard(const gp_task *task, void *data) {
     if (task->discard) {
         task->discard(data);
+    }
+}
+
+static void report_hang(gp_task_library library, gp_error *error) {
+    if (library == GP_IN_NVML) {
+        gp_check_nvml(error, GP_NVML_HUNG, hung_call[library]);
+    } else {
+        gp_check(error, GP_CUDA_TIMEOUT, hung_call[library]);
     }
 }
 
@@ -91,13 +101,13 @@ static void *run_job(void *argument) {
         if (ok) {
             discard(work->task, work->data);
         }
-        hung_jobs -= state == HUNG;
+        hung_jobs[work->task->library] -= state == HUNG;
         free_job(work);
     }
     return NULL;
 }
 
-/* Our thread and NVML's threads block all signals, so that signals reach the caller's threads. */
+/* Our thread and the driver's block all signals, so that signals reach the caller's threads. */
 static bool start_thread(pthread_t *thread, job *work) {
     sigset_t all;
     sigset_t caller_mask;
@@ -110,20 +120,21 @@ static bool start_thread(pthread_t *thread, job *work) {
 
 /* Says whether the job has finished. Otherwise the job now belongs to its thread. */
 static bool wait_for_job(job *work, const gp_monitor *monitor, gp_error *error) {
+    gp_task_library library = work->task->library;
     double polled_at = gp_clock_seconds();
     (void)pthread_mutex_lock(&work->lock);
     while (work->state == RUNNING) {
         struct timespec until = gp_time_after(CLOCK_MONOTONIC, POLL_SECONDS);
         (void)pthread_cond_timedwait(&work->finished, &work->lock, &until);
-        /* After Ctrl-Z the whole process has stood still, and NVML is not to blame for that. */
+        /* After Ctrl-Z the whole process has stood still, and the driver is not to blame. */
         double now = gp_clock_seconds();
         work->deadline += now - polled_at > 1 ? now - polled_at : 0;
         polled_at = now;
         if (work->state == RUNNING && has_limits && now > work->deadline) {
             work->state = HUNG;
-            hung_call = work->call ? work->call : latest_sampler_call;
-            hung_jobs++;
-            gp_check_nvml(error, GP_NVML_HUNG, hung_call);
+            hung_call[library] = work->call ? work->call : latest_sampler_call;
+            hung_jobs[library]++;
+            report_hang(library, error);
         } else if (work->state == RUNNING) {
             (void)pthread_mutex_unlock(&work->lock);
             bool goes_on = gp_keep_going(monitor, 0, error);
@@ -136,10 +147,10 @@ static bool wait_for_job(job *work, const gp_monitor *monitor, gp_error *error) 
     return has_finished;
 }
 
-static job *new_job(const gp_nvml_task *task, const void *data, gp_error *error) {
+static job *new_job(const gp_task *task, const void *data, gp_error *error) {
     (void)pthread_once(&fork_handled, handle_fork);
-    if (hung_jobs > 0) {
-        gp_check_nvml(error, GP_NVML_HUNG, hung_call);
+    if (hung_jobs[task->library] > 0) {
+        report_hang(task->library, error);
         return NULL;
     }
     job *work = malloc(sizeof *work + task->data_size);
@@ -149,15 +160,14 @@ static job *new_job(const gp_nvml_task *task, const void *data, gp_error *error)
     }
     *work = (job){.task = task,
                   .error = GP_NO_ERROR(error->device),
-                  .deadline = gp_clock_seconds() + GP_NVML_CALL_SECONDS};
+                  .deadline = gp_clock_seconds() + SECONDS_TO_FIRST_CALL};
     (void)pthread_mutex_init(&work->lock, NULL);
     gp_init_condition(&work->finished);
     memcpy(work->data, data, task->data_size);
     return work;
 }
 
-bool gp_run_nvml_task(const gp_nvml_task *task, void *data, const gp_monitor *monitor,
-                      gp_error *error) {
+bool gp_run_task(const gp_task *task, void *data, const gp_monitor *monitor, gp_error *error) {
     job *work = new_job(task, data, error);
     pthread_t thread;
     if (!work) {
