@@ -165,6 +165,19 @@ def slowdowns(case: Case) -> list[float]:
     return ratios
 
 
+def rate_of_long_copy(kernel: Any) -> float:
+    """Tune a copy of 2 GiB, as bench makes, in which the start and end of a launch weigh less."""
+
+    def run(config: gpuprobe.KernelConfig) -> None:
+        kernel(config.grid_dim, config.block_dim, arguments)
+
+    source, target = (cupy.random.random(16 * FLOATS, dtype=cupy.float32) for _ in range(2))
+    elements = source.size // 4
+    arguments = (source, target, *map(numpy.int32, sides(elements)))
+    tuning = gpuprobe.tune(kernel, run, elements=elements, bytes_moved=2 * source.nbytes)
+    return tuning.bytes_per_second or 0
+
+
 def beside_peers(copy: Case, source: cupy.ndarray, target: cupy.ndarray) -> None:
     from kernel_tuner import tune_kernel
 
@@ -177,7 +190,11 @@ def beside_peers(copy: Case, source: cupy.ndarray, target: cupy.ndarray) -> None
     seconds = {"tune": middle - start, "Kernel Tuner": time.perf_counter() - middle}
     report(f"Tuning a copy of 128 MiB, {power_limit()}", seconds, "s", 1, "Kernel Tuner")
     [by_bench] = (item for item in gpuprobe.bench(progress=False).results if item.name == "copy")
-    rates = {"tune": tuning.bytes_per_second or 0, "bench": by_bench.median}
+    rates = {
+        "tune, 128 MiB": tuning.bytes_per_second or 0,
+        "tune, 2 GiB": rate_of_long_copy(copy.kernel),
+        "bench": by_bench.median,
+    }
     report(f"The copy's bandwidth, {power_limit()}", rates, "GB/s", 1e-9, "bench")
 
 
