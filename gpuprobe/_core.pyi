@@ -1,4 +1,5 @@
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import FrameType
 from typing import Literal, Protocol, TypeAlias, TypedDict, TypeVar, type_check_only
 
 from typing_extensions import Unpack
@@ -430,6 +431,9 @@ def read_cubin(source: bytes | int, offset: int, size: int, /) -> Cubin: ...
 
 # heap_api.c
 def instances_of(types: tuple[type[_T], ...], /) -> list[_T]: ...
+def list_if_threads_at(
+    places: dict[int, tuple[FrameType, int]], values: Iterator[_T], /
+) -> list[_T] | None: ...
 
 # linkage_api.c
 @type_check_only

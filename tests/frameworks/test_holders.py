@@ -204,6 +204,61 @@ def test_none_of_the_users_code_runs_and_no_reference_is_kept(holders):
     }
 
 
+def test_holders_are_named_while_another_thread_trains(host):
+    """Unguarded reads of gradients and graphs crash in about half of these runs."""
+
+    def run(seconds):
+        import gc
+        import sys
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+
+        import torch
+        from torch.utils.checkpoint import checkpoint
+
+        from gpuprobe._memory.holders.ledger import Ledger
+        from gpuprobe._memory.holders.torch_claims import claim_on
+
+        class Square(torch.autograd.Function):
+            @staticmethod
+            def forward(context, x):
+                context.save_for_backward(x)
+                return x * x
+
+            @staticmethod
+            def backward(context, gradient):
+                return 2 * gradient * context.saved_tensors[0]
+
+        def train():
+            model, x = torch.nn.Linear(64, 64), torch.ones(64, 64)
+            optimiser = torch.optim.Adam(model.parameters())
+            for _ in range(5):
+                optimiser.zero_grad()
+                hidden = checkpoint(model, model(x).relu_(), use_reentrant=False)
+                Square.apply(hidden[torch.arange(8)]).mean().backward()
+                optimiser.step()
+
+        def look():
+            kinds = set()
+            while time.monotonic() < end:
+                claim_on(torch, torch.device("cpu"), ledger := Ledger())
+                kinds |= {claim.kind for claim in ledger.claims}
+            return kinds
+
+        torch.set_num_threads(1)
+        train()
+        gc.freeze()  # so that a look takes little time
+        sys.setswitchinterval(1e-5)
+        end = time.monotonic() + seconds
+        with ThreadPoolExecutor(2) as pool:
+            looks = [pool.submit(look) for _ in range(2)]
+            while time.monotonic() < end:
+                train()
+        return set.union(*(each.result() for each in looks))
+
+    assert host.run(run, 15) == {"weights", "gradients", "optimizer", "activations", "tensors"}
+
+
 def test_in_a_real_notebook_the_advice_frees_the_memory(host):
     def execute(cells):
         import nbclient

@@ -44,6 +44,10 @@ class Root(NamedTuple):
     """The running function whose local variable this is."""
 
 
+def has_gil() -> bool:
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
 def _is_machinery(frame: FrameType) -> bool:
     return is_machinery(frame.f_globals.get("__name__"))
 
@@ -56,7 +60,7 @@ def running_frames(failed: TracebackType | None) -> list[FrameType]:
     """List the frames of all threads, outermost first, and then those of the `failed` call."""
     # No variable here may hold this function's own frame. That cycle would keep the caller's frames,
     # and so their tensors, until the next garbage collection.
-    if getattr(sys, "_is_gil_enabled", lambda: True)():
+    if has_gil():
         stacks = [*map(_stack_under, sys._current_frames().values())]
     else:  # reading the frames of a thread that is running could crash
         stacks = [_stack_under(sys._getframe())]

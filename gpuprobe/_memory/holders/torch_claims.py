@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from gpuprobe import _core
 from gpuprobe._memory.holders.ledger import Ledger, Storage
 from gpuprobe._memory.holders.objects import class_attributes, instance_dict, is_a, within
+from gpuprobe._memory.holders.torch_threads import SafeReader
 
 _WRAPPER_DEPTH = 2  # from a subclass such as DTensor to the plain tensors in its attributes
 _STATE_DEPTH = 6  # from an optimiser, or from the hook of a checkpoint, to its tensors
@@ -49,11 +52,16 @@ class TorchClaims:
         self._torch, self._device, self._ledger = torch, device, ledger
         self._base = torch.Tensor.__base__
         self._plain_types = (torch.Tensor, torch.nn.Parameter)
+        self._reader = SafeReader(is_inside_backward=torch._C._current_graph_task_id() != -1)
         self._seen: dict[int, object] = {}
         self._nodes: dict[int, object] = {}
 
     def _read(self, tensor: object, name: str) -> Any:
-        return getattr(self._base, name).__get__(tensor)
+        """Give a property of the tensor, or None if another thread is in the way."""
+        with suppress(RuntimeError):  # its garbage collection has just emptied this tensor
+            for value in self._reader.read(map(getattr(self._base, name).__get__, [tensor])):
+                return value
+        return None
 
     def _storage(self, tensor: object) -> Storage | None:
         with suppress(RuntimeError):  # a sparse tensor, or a wrapper, has no storage
@@ -75,12 +83,15 @@ class TorchClaims:
         leaves = (t for t in tensors if is_a(t, self._base) and self._read(t, "is_leaf"))
         return self._storages(self._read(leaf, "grad") for leaf in leaves)
 
-    def _saved(self, node: Any) -> Iterator[Any]:
+    def _saved(self, node: Any) -> Iterator[tuple[object, object]]:
+        """Yield the data of each tensor that a node has saved, with its hook for unpacking or None."""
         kind: Any = type(node)
         for field in _saved_fields(kind):
-            with suppress(RuntimeError):  # backward() has released them
-                saved = field.__get__(node)
-                yield from saved if type(saved) is tuple else [saved]
+            # backward() may have released them, and older versions give no data without the hook.
+            with suppress(RuntimeError, AttributeError):
+                saved = map(field.__get__, [node])  # not fetched yet, since it can become invalid
+                each = chain.from_iterable(saved) if type(field.__get__(node)) is tuple else saved
+                yield from self._reader.read(map(attrgetter("data", "unpack_hook"), each))
 
     def _kept_by(self, keepers: list[object]) -> Iterator[object]:
         for value in within(keepers, _STATE_DEPTH, self._seen):
@@ -101,9 +112,7 @@ class TorchClaims:
             nodes += (earlier for earlier, _ in node.next_functions)
             # A hook, or a custom function, keeps its tensors in Python objects.
             keepers = [node] if is_a(node, self._torch._C._FunctionBase) else []
-            for saved in self._saved(node):
-                # Older versions cannot give the data without running a hook. It stays unnamed there.
-                data, hook = getattr(saved, "data", None), getattr(saved, "unpack_hook", None)
+            for data, hook in self._saved(node):
                 held.append(data)
                 keepers += [data, hook] if hook else []
                 is_checkpointed |= type(data).__module__ == "torch.utils.checkpoint"
