@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import gc
 import sys
 
 from gpuprobe import _core
@@ -23,3 +24,6 @@ def main(argv: list[str] | None = None) -> int:
         return dispatch(arguments)
     except KeyboardInterrupt:
         return 130
+    finally:
+        if argv is None:  # the process is about to end, and its last collections would take 5 ms
+            gc.freeze()
