@@ -14,7 +14,7 @@ from gpuprobe._stress.expected_rates import with_expected, with_expected_of_like
 from gpuprobe._stress.slow_causes import with_cause
 
 OLD_SNAPSHOT = Path(__file__).parents[1] / "data/snapshot-format-1.json"
-# A real H100, from docs/benchmarks.md.
+# What bench measured on a real H100.
 HEALTHY = {
     "read": 3218e9,
     "write": 3292e9,
