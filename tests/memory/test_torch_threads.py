@@ -60,10 +60,10 @@ def thread_stopped(work):
     "work", [in_backward, clearing_a_gradient, deleting_a_gradient, working_in_place]
 )
 def test_nothing_is_read_until_the_other_thread_has_left(work):
-    reader, values = SafeReader(is_inside_backward=False), iter([1, 2])
+    values = iter([1, 2])
     with thread_stopped(work):
-        assert reader.read(values) == []
-    assert reader.read(values) == [1, 2]
+        assert SafeReader(is_inside_backward=False).read(values) == []
+    assert SafeReader(is_inside_backward=False).read(values) == [1, 2]
 
 
 def test_a_thread_that_is_elsewhere_does_not_matter():
