@@ -111,6 +111,11 @@ TOPICS = {
     ),
     "needs_reset": Topic("grave", "a GPU needs a reset", RESET),
     "needs_reboot": Topic("grave", "the driver cannot recover without a reboot", "Reboot."),
+    "no_heartbeat": Topic(  # some GPUs log this as they wake from sleep, and then work
+        "doubtful",
+        "a GPU's firmware (GSP) stopped answering",
+        "If the GPU hangs, reboot. If it happens again, try another release of the driver.",
+    ),
     "nvlink_discovery": Topic(
         "doubtful", "the driver could not find the far end of an NVLink", _RESTART_FABRIC
     ),

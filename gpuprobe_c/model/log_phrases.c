@@ -56,6 +56,8 @@ static const struct { const char *topic, *words; } faults[] = {
     {"needs_reset",      "may need to be reset"},
     {"needs_reset",      "WPR2 already up"},
     {"needs_reboot",     "requiring os reboot"},
+    {"no_heartbeat",     "GSP RM heartbeat timed out"},
+    {"no_heartbeat",     "_kgspIsHeartbeatTimedOut"},
     {"nvlink_discovery", "Failed to update Rx Detect Link mask"},
     {"nvlink_discovery", "postRxDetLinkMask failed"},
     {"removed_in_use",   "with non-zero usage count"},

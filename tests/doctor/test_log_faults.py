@@ -120,6 +120,8 @@ CASES = [
     ("NVRM: Ignoring probe for VF 0000:09:00.4 \nnvidia: probe of 0000:09:00.4 failed with error -1", "log.driver pass", "virtual function"),
     ("NVRM: The NVIDIA probe routine was not called for 1 device(s).\nNVRM: No NVIDIA devices probed.", "log.driver warn, log.driver fail", "nouveau"),
     (RESET, "log.driver fail", "--gpu-reset"),
+    ("NVRM: GPU0 _kgspRpcRecvPoll: GSP RM heartbeat timed out", "log.driver warn", "stopped answering"),
+    ("NVRM: GPU6 _kgspIsHeartbeatTimedOut: Heartbeat timed out, diff 6070 timeout 5200", "log.driver warn", "stopped answering"),
     ("NVRM: knvlinkDiscoverPostRxDetLinks_GH100: Getting peer0's postRxDetLinkMask failed!", "log.driver warn", "NVLink"),
     ("NVRM: Check failed: Out of memory [NV_ERR_NO_MEMORY] (0x00000051)", "log.driver pass", "out of memory"),
     ("NVRM: GPU 0000:09:00.0: GPU has fallen off the bus.\nNVRM: GPU lost from the bus [NV_ERR_GPU_IS_LOST]", "gpu.xid fail", "Xid 79"),
