@@ -85,7 +85,8 @@ class Node:
         self.gpus = [Gpu(gpu, snapshot, self.rates) for gpu in snapshot.devices]
         self.host_settings = host_settings(snapshot.resources)
         findings = list(snapshot.health.findings)
-        if snapshot.versions.get("gpuprobe") != __version__:  # which may have lacked today's rules
+        # Another release may have lacked some of today's rules, so add what those find.
+        if snapshot.versions.get("gpuprobe") != __version__:
             said = {(item.id, item.device) for item in findings}
             findings += (f for gpu in self.gpus for f in gpu.faults if (f.id, f.device) not in said)
         self.faults = [

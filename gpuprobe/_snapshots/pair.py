@@ -143,7 +143,7 @@ def _health(old: Node, new: Node, renumbered: Indices, changes: list[Finding]) -
     reported_links = {item.device for item in changes if item.id == "compare.link"}
     for key, fault in (before | after).items():
         in_both = key in before and key in after
-        # An idle GeForce hides a narrow link, so that one is gone means nothing by itself.
+        # Skip a new narrow link that compare.link reports, and one that is gone: an idle GeForce hides it.
         if (
             fault.id == "gpu.pcie"
             and not in_both

@@ -126,7 +126,7 @@ static bool wait_for_job(job *work, const gp_monitor *monitor, gp_error *error) 
     while (work->state == RUNNING) {
         struct timespec until = gp_time_after(CLOCK_MONOTONIC, POLL_SECONDS);
         (void)pthread_cond_timedwait(&work->finished, &work->lock, &until);
-        /* After Ctrl-Z the whole process has stood still, and the driver is not to blame. */
+        /* A gap of over 1 s means that the process was stopped (Ctrl-Z), so it does not count. */
         double now = gp_clock_seconds();
         work->deadline += now - polled_at > 1 ? now - polled_at : 0;
         polled_at = now;

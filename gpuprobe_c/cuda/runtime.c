@@ -34,7 +34,7 @@ void gp_limit_start(double seconds) {
     start_seconds = seconds;
 }
 
-/* The two tasks count as work, since Python may exit after it has left one of them behind. */
+/* Ctrl-C can leave either task running. gp_begin_work() makes Python's exit wait for it. */
 static bool count_devices(void *count, gp_error *error) {
     gp_begin_work(NULL);
     gp_announce_call("cudaGetDeviceCount", start_seconds);

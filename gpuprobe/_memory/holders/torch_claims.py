@@ -58,9 +58,9 @@ class TorchClaims:
 
     def _read(self, tensor: object, name: str) -> Any:
         """Give a property of the tensor, or None if another thread is in the way."""
-        with suppress(RuntimeError):  # its garbage collection has just emptied this tensor
-            for value in self._reader.read(map(getattr(self._base, name).__get__, [tensor])):
-                return value
+        lazy_read = map(getattr(self._base, name).__get__, [tensor])
+        with suppress(RuntimeError):  # another thread's garbage collection has emptied the tensor
+            return next(iter(self._reader.read(lazy_read)), None)
         return None
 
     def _storage(self, tensor: object) -> Storage | None:
@@ -87,9 +87,9 @@ class TorchClaims:
         """Yield the data of each tensor that a node has saved, with its hook for unpacking or None."""
         kind: Any = type(node)
         for field in _saved_fields(kind):
-            # backward() may have released them, and older versions give no data without the hook.
+            # RuntimeError: backward() has freed them. AttributeError: this PyTorch has no `data`.
             with suppress(RuntimeError, AttributeError):
-                saved = map(field.__get__, [node])  # not fetched yet, since it can become invalid
+                saved = map(field.__get__, [node])  # lazy, so that the reader picks the moment
                 each = chain.from_iterable(saved) if type(field.__get__(node)) is tuple else saved
                 yield from self._reader.read(map(attrgetter("data", "unpack_hook"), each))
 
@@ -100,11 +100,11 @@ class TorchClaims:
                 saved = (item for item in value if type(item) is self._torch.autograd.SavedTensor)
                 yield from (getattr(item, "data", None) for item in saved)
 
-    def _claim_graph(self, tensor: object, is_newest: bool) -> None:
+    def _claim_graph(self, tensor: object, last_node: Any, is_newest: bool) -> None:
         """Claim what the autograd graph behind `tensor` has saved, apart from nodes already visited."""
         held: list[object] = []
         is_checkpointed = False
-        nodes = [self._read(tensor, "grad_fn")]
+        nodes = [last_node]
         while nodes:
             if (node := nodes.pop()) is None or id(node) in self._nodes:
                 continue
@@ -123,10 +123,10 @@ class TorchClaims:
 
     def _claim_graphs(self, tensors: list[object]) -> None:
         """Start from the newest result. What older results hold beyond that is no longer needed."""
-        results = [(node._sequence_nr(), t) for t in tensors if (node := self._read(t, "grad_fn"))]
-        results.sort(key=lambda result: -result[0])
-        for position, (_, tensor) in enumerate(results):
-            self._claim_graph(tensor, is_newest=position == 0)
+        results = [(node, tensor) for tensor in tensors if (node := self._read(tensor, "grad_fn"))]
+        results.sort(key=lambda result: -result[0]._sequence_nr())
+        for position, (node, tensor) in enumerate(results):
+            self._claim_graph(tensor, node, is_newest=position == 0)
 
     def claim_all(self) -> None:
         torch, claim = self._torch, self._ledger.claim

@@ -14,7 +14,7 @@ from gpuprobe._memory.pools.torch_pool import live_blocks
 
 
 def is_in_foreach_step(frames: Iterable[FrameType]) -> bool:
-    """PyTorch's optimisers name the step that they take with foreach=True like this."""
+    """Say whether an optimiser is taking a step with foreach=True, by that function's name."""
     return any(frame.f_code.co_name.startswith("_multi_tensor_") for frame in frames)
 
 

@@ -20,7 +20,7 @@ from gpuprobe._memory.holders.roots import has_gil
 
 _T = TypeVar("_T")
 _Places = dict[int, tuple[FrameType, int]]
-"""Each other thread's innermost frame, and the instruction at which that stands."""
+"""Where the other threads are: by thread id, the innermost frame and its current instruction."""
 
 _WAIT_SECONDS = 0.25  # for all reads together
 _STEP_SECONDS = 0.001
