@@ -41,7 +41,7 @@ def _describe(error: Exception) -> dict[str, object]:
 
 def main(channel: int) -> None:
     os.set_inheritable(channel, False)
-    _core.limit_start(float("inf"))  # the parent ends this process when its deadline is over
+    _core.set_time_limit("cuda", float("inf"))  # the parent ends this process at its deadline
     with open(channel, closefd=False) as requests, open(channel, "w", closefd=False) as answers:
         sending = _thread.allocate_lock()  # a task may emit from several threads
 

@@ -15,7 +15,7 @@ _SECONDS_TO_EXPLAIN = 10
 
 
 def _read(emit: Emit, caller: _core.Caller) -> _core.Readings:
-    _core.lift_time_limits()  # the parent ends this process when the user's timeout is over
+    _core.set_time_limit("nvml", float("inf"))  # the parent ends this process at its deadline
     try:
         readings = _core.read_status(caller["pid"], caller["contexts"])
         # A neighbour may be only another gpuprobe's allocation trial, which ends in a moment.

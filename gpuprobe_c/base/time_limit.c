@@ -26,7 +26,7 @@ typedef struct {
 } job;
 
 static _Thread_local job *job_of_thread;
-static atomic_bool has_limits = true;
+static _Atomic double chosen_limit[GP_LIBRARY_COUNT]; /* 0: each call has its own limit */
 static atomic_int hung_jobs[GP_LIBRARY_COUNT];
 static const char *_Atomic hung_call[GP_LIBRARY_COUNT];
 /* A sampler's thread has no job, and holds its tracker's lock while it calls NVML. A task that runs
@@ -43,8 +43,13 @@ static void handle_fork(void) {
     (void)pthread_atfork(NULL, NULL, reset_in_child);
 }
 
-void gp_lift_time_limits(void) {
-    has_limits = false;
+void gp_set_time_limit(gp_task_library library, double seconds) {
+    chosen_limit[library] = seconds;
+}
+
+static double deadline_for(const gp_task *task, double usual_seconds) {
+    double chosen = chosen_limit[task->library];
+    return gp_clock_seconds() + (chosen > 0 ? chosen : usual_seconds);
 }
 
 void gp_announce_call(const char *function, double seconds) {
@@ -52,7 +57,7 @@ void gp_announce_call(const char *function, double seconds) {
     if (work) {
         (void)pthread_mutex_lock(&work->lock);
         work->call = function;
-        work->deadline = gp_clock_seconds() + seconds;
+        work->deadline = deadline_for(work->task, seconds);
         (void)pthread_mutex_unlock(&work->lock);
     } else {
         latest_sampler_call = function;
@@ -130,7 +135,7 @@ static bool wait_for_job(job *work, const gp_monitor *monitor, gp_error *error) 
         double now = gp_clock_seconds();
         work->deadline += now - polled_at > 1 ? now - polled_at : 0;
         polled_at = now;
-        if (work->state == RUNNING && has_limits && now > work->deadline) {
+        if (work->state == RUNNING && now > work->deadline) {
             work->state = HUNG;
             hung_call[library] = work->call ? work->call : latest_sampler_call;
             hung_jobs[library]++;
@@ -160,7 +165,7 @@ static job *new_job(const gp_task *task, const void *data, gp_error *error) {
     }
     *work = (job){.task = task,
                   .error = GP_NO_ERROR(error->device),
-                  .deadline = gp_clock_seconds() + SECONDS_TO_FIRST_CALL};
+                  .deadline = deadline_for(task, SECONDS_TO_FIRST_CALL)};
     (void)pthread_mutex_init(&work->lock, NULL);
     gp_init_condition(&work->finished);
     memcpy(work->data, data, task->data_size);

@@ -25,5 +25,6 @@ bool gp_run_task(const gp_task *task, void *data, const gp_monitor *monitor, gp_
 /* Tells the waiting caller, if any, which call this thread makes next, and its time limit. */
 void gp_announce_call(const char *function, double seconds);
 
-/* For a child process, whose parent has a deadline of the user's choosing. */
-void gp_lift_time_limits(void);
+/* Replaces the limit of every later call into a library. A child process sets INFINITY where its
+ * parent has a deadline of the user's choosing. */
+void gp_set_time_limit(gp_task_library library, double seconds);

@@ -10,13 +10,14 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Without persistence mode, CUDA wakes every GPU as it starts, which takes seconds for each. */
+static const double START_SECONDS = 120;
+
 static pthread_once_t first_call = PTHREAD_ONCE_INIT;
 static char *visible_devices; /* lives as long as the process */
 static atomic_bool was_called, forked;
 static atomic_bool unusable; /* the driver never started, so a fork or a new mask changes nothing */
 static atomic_int known_count = -1;
-/* Without persistence mode, CUDA wakes every GPU as it starts, which takes seconds for each. */
-static _Atomic double start_seconds = 120;
 
 static void after_fork(void) {
     forked = !unusable;
@@ -30,14 +31,10 @@ static void before_first_call(void) {
     was_called = true;
 }
 
-void gp_limit_start(double seconds) {
-    start_seconds = seconds;
-}
-
 /* Ctrl-C can leave either task running. gp_begin_work() makes Python's exit wait for it. */
 static bool count_devices(void *count, gp_error *error) {
     gp_begin_work(NULL);
-    gp_announce_call("cudaGetDeviceCount", start_seconds);
+    gp_announce_call("cudaGetDeviceCount", START_SECONDS);
     bool ok = GP_CUDA(error, cudaGetDeviceCount, count);
     unusable = !ok && error->code != GP_CUDA_NO_DEVICE && error->code != GP_CUDA_INVALID_DEVICE;
     gp_end_work();
@@ -47,7 +44,7 @@ static bool count_devices(void *count, gp_error *error) {
 static bool read_driver_version(void *version, gp_error *no_error) {
     (void)no_error;
     gp_begin_work(NULL);
-    gp_announce_call("cudaDriverGetVersion", start_seconds);
+    gp_announce_call("cudaDriverGetVersion", START_SECONDS);
     if (cudaDriverGetVersion(version) != cudaSuccess) {
         *(int *)version = 0;
     }

@@ -8,9 +8,6 @@
  * GP_CUDA_TIMEOUT, and goes on in a thread that is left behind. */
 bool gp_device_count(int *count, const gp_monitor *monitor, gp_error *error);
 
-/* Changes how long that may take. */
-void gp_limit_start(double seconds);
-
 /* The device count, or -1 if CUDA has not started successfully in this process. A start in the
  * parent of a fork does not count. Never blocks. */
 int gp_known_device_count(void);

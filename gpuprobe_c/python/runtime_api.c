@@ -1,10 +1,13 @@
 /* Starting CUDA, counting devices, and the state of CUDA in this process. */
 #include "python/module.h"
 
+#include "base/time_limit.h"
 #include "cuda/context.h"
 #include "cuda/runtime.h"
 #include "stress/smoke.h"
 #include "stress/stress_run.h"
+
+#include <string.h>
 
 static PyObject *mask_at_start(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     const char *value = gp_mask_at_start();
@@ -78,12 +81,13 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     return Py_NewRef(Py_None);
 }
 
-static PyObject *limit_start(PyObject *Py_UNUSED(module), PyObject *args) {
+static PyObject *set_time_limit(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *library = NULL;
     double seconds = 0;
-    if (!PyArg_ParseTuple(args, "d", &seconds)) {
+    if (!PyArg_ParseTuple(args, "sd", &library, &seconds)) {
         return NULL;
     }
-    gp_limit_start(seconds);
+    gp_set_time_limit(strcmp(library, "nvml") == 0 ? GP_IN_NVML : GP_IN_CUDA, seconds);
     return Py_NewRef(Py_None);
 }
 
@@ -209,8 +213,9 @@ PyMethodDef gp_runtime_methods[] = {
      "processes only."},
     {"start", start, METH_NOARGS,
      "start()\n--\n\nStart CUDA ahead of its use. A failure is left for the next call to raise."},
-    {"limit_start", limit_start, METH_VARARGS,
-     "limit_start(seconds, /)\n--\n\nChange how long CUDA may take to start."},
+    {"set_time_limit", set_time_limit, METH_VARARGS,
+     "set_time_limit(library, seconds, /)\n--\n\nChange how long to wait for the start of 'cuda', "
+     "or for a call of 'nvml'."},
     {"device_count", device_count, METH_NOARGS,
      "device_count()\n--\n\nStart CUDA and count the devices. Raises if there are none."},
     {"mask_at_start", mask_at_start, METH_NOARGS,

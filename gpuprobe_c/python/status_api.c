@@ -201,11 +201,6 @@ static PyObject *keep_nvml_open(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *lift_time_limits(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
-    gp_lift_time_limits();
-    return Py_NewRef(Py_None);
-}
-
 static PyObject *compute_mode_name(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *mode = NULL;
     int overflow = 0; /* the mode may come from a damaged snapshot; it is then -1 */
@@ -260,8 +255,6 @@ static PyObject *pcie_allowed_replays(PyObject *Py_UNUSED(module), PyObject *arg
 }
 
 PyMethodDef gp_status_methods[] = {
-    {"lift_time_limits", lift_time_limits, METH_NOARGS,
-     "lift_time_limits()\n--\n\nWait for NVML however long it takes. Child processes only."},
     {"keep_nvml_open", keep_nvml_open, METH_NOARGS,
      "keep_nvml_open()\n--\n\nStart NVML for the rest of the process. A failure is not raised."},
     {"read_status", read_status, METH_VARARGS,

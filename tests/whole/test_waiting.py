@@ -214,7 +214,7 @@ def test_a_start_of_cuda_that_takes_too_long_is_an_error_until_it_ends(machine):
             except gpuprobe.CudaError as error:
                 return str(error)
 
-        _core.limit_start(0.2)
+        _core.set_time_limit("cuda", 0.2)
         answers = [ask(), ask(), len(gpuprobe.status().gpus)]
         while ask() != 1:
             time.sleep(0.05)
