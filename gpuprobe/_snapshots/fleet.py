@@ -154,7 +154,7 @@ def _own_faults(node: Node, differences: list[Finding]) -> Iterator[Finding]:
                 item = node.finding(
                     "compare.ecc", verdict, message, gpu.index, field=name, found=count
                 )
-                yield item._replace(fix=gpu.ecc_fix() if verdict == "fail" else None)
+                yield gpu.with_ecc_fix(item)
         if (rows := gpu.counters["remapped_rows"] or 0) > _FEW_REMAPPED_ROWS:
             message = f"{rows:,} rows of its memory are remapped"
             yield node.finding("compare.remapped_rows", "warn", message, gpu.index, found=rows)

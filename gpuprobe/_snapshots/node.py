@@ -52,8 +52,10 @@ class Gpu:
         if reading and narrows_link_when_idle(reading):
             self.settings["pcie_width"] = None
 
-    def ecc_fix(self) -> str | None:
-        return next((fault.fix for fault in self.faults if fault.id == "gpu.ecc"), None)
+    def with_ecc_fix(self, item: Finding) -> Finding:
+        """Add this card's remedy to a failure for ECC errors. A warning needs none."""
+        fix = next((fault.fix for fault in self.faults if fault.id == "gpu.ecc"), None)
+        return item._replace(fix=fix) if item.verdict == "fail" else item
 
     def describe_unread(self, reference: dict[str, object]) -> str | None:
         """Say which readings are missing, counting the settings that `reference` has."""

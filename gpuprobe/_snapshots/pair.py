@@ -86,8 +86,7 @@ def _gpu_changes(old: Gpu, new: Gpu, properties: dict[Gpu, DeviceProperties]) ->
             yield _change(id, "warn", name, round(before), round(after), new.index)
     for name, verdict in ECC_VERDICTS.items():
         before, after = old.counters[name], new.counters[name]
-        change = _change("compare.ecc", verdict, name, before, after, new.index)
-        change = change._replace(fix=new.ecc_fix() if verdict == "fail" else None)
+        change = new.with_ecc_fix(_change("compare.ecc", verdict, name, before, after, new.index))
         if after and after == before:
             message = f"In both: GPU {new.index} has {rules.describe_ecc(name, after)}"
             yield change._replace(message=message, evidence={**change.evidence, "in_both": True})
