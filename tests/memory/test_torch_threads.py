@@ -31,6 +31,10 @@ def deleting_a_gradient(engine):
     del engine.grad
 
 
+def clearing_by_name(engine, name="gradient"):
+    setattr(engine, name, engine._wait())
+
+
 def working_in_place(engine):
     engine.relu_()
 
@@ -57,7 +61,8 @@ def thread_stopped(work):
 
 
 @pytest.mark.parametrize(
-    "work", [in_backward, clearing_a_gradient, deleting_a_gradient, working_in_place]
+    "work",
+    [in_backward, clearing_a_gradient, deleting_a_gradient, clearing_by_name, working_in_place],
 )
 def test_nothing_is_read_until_the_other_thread_has_left(work):
     values = iter([1, 2])

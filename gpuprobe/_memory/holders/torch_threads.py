@@ -26,7 +26,7 @@ _WAIT_SECONDS = 0.25  # for all reads together
 _STEP_SECONDS = 0.001
 _ASSIGNMENTS = ("STORE_ATTR", "DELETE_ATTR")
 _IN_PLACE = ("STORE_SUBSCR", "STORE_SLICE", "BINARY_OP", "INPLACE_")  # `x[0] = y` and `x += y`
-_IN_PLACE_METHOD = re.compile("[a-z].*_")  # such as relu_
+_CHANGING_CALL = re.compile("setattr|delattr|[a-z].*_")  # the last for methods such as relu_
 
 
 def _other_threads() -> _Places:
@@ -49,7 +49,7 @@ def _may_change_a_tensor(top: FrameType, instruction: int) -> bool:
     return (
         _operation(top, instruction).startswith(_ASSIGNMENTS + _IN_PLACE)
         or any(operation in _ASSIGNMENTS for operation in callers)
-        or any(map(_IN_PLACE_METHOD.fullmatch, top.f_code.co_names))
+        or any(map(_CHANGING_CALL.fullmatch, top.f_code.co_names))
     )
 
 
