@@ -37,7 +37,7 @@ IMPORT = "import time; t = time.perf_counter(); import gpuprobe; print(time.perf
 
 
 def cold(quick: bool) -> None:
-    found = processes(FAST_STARTERS, 15) | ({} if quick else processes(SLOW_STARTERS, 3))
+    found = processes(FAST_STARTERS, 31) | ({} if quick else processes(SLOW_STARTERS, 3))
     floor = list(FAST_STARTERS)[1]
     report(
         "A fresh process that names the GPU", {k: v[0] for k, v in found.items()}, "ms", 1e3, floor
