@@ -9,7 +9,7 @@ from gpuprobe._memory.holders.roots import LAST_TRACEBACK
 from gpuprobe._render.units import in_words, size
 
 _MODEL_STATE = {"weights": "weights", "gradients": "gradients", "optimizer": "optimiser state"}
-_WORTH_SAYING = 0.1  # the share of the live memory from which a second remedy is named
+_WORTH_SAYING = 0.1  # from this share of the largest figure on, a second figure is named
 
 
 def _group_of(holder: Holder) -> tuple[str, str | None]:
@@ -52,15 +52,17 @@ def _for_the_model(holders: Sequence[Holder], of_the_step: Sequence[Holder], wan
 
 
 def _for_the_step(holders: Sequence[Holder]) -> str:
-    held, smaller = size(_total(holders)), "Use a smaller batch or smaller inputs"
-    if not any(holder.kind == "activations" for holder in holders):
-        return f"the tensors of the running call hold {held}. {smaller}."
+    smaller = "Use a smaller batch or smaller inputs"
+    activations = _total([holder for holder in holders if holder.kind == "activations"])
+    others = _total(holders) - activations
+    if not activations:
+        return f"the tensors of the running call hold {size(others)}. {smaller}."
+    held = f"activations hold {size(activations)}"
+    if others > _WORTH_SAYING * activations:
+        held += f" and the step's other tensors {size(others)}"
     if any(holder._is_checkpointed for holder in holders):
-        return f"activations hold {held}, even with checkpointing. {smaller}."
-    return (
-        f"activations hold {held}. {smaller}, or gradient checkpointing; if this is not training, "
-        "use torch.no_grad()."
-    )
+        return f"{held}, even with checkpointing. {smaller}."
+    return f"{held}. {smaller}, or gradient checkpointing; if this is not training, use torch.no_grad()."
 
 
 def _for_a_name(holders: Sequence[Holder]) -> str:
