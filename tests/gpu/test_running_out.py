@@ -32,6 +32,21 @@ trainer = lightning.Trainer(max_steps=1, logger=False, enable_checkpointing=Fals
 trainer.fit(llama, torch.utils.data.DataLoader(tokens, 128))
 """
 
+RANKS = """
+import os, torch
+
+def run_out(rank):
+    torch.cuda.set_per_process_memory_fraction(0.02)
+    batches = []
+    while True:
+        batches.append(torch.empty(1 << 26, device="cuda"))
+
+if "LOCAL_RANK" in os.environ:
+    run_out(0)
+elif __name__ == "__main__":
+    torch.multiprocessing.spawn(run_out, nprocs=2)
+"""
+
 
 @pytest.fixture
 def host(host):
@@ -51,6 +66,22 @@ def test_an_unchanged_trainer_is_explained_under_track(host, needs, framework):
     note = done.stderr.partition("\ngpuprobe: GPU 0 had")[2]
     print(note)
     assert (done.returncode, CAUSES["forward"] in " ".join(note.split())) == (1, True), done.stderr
+    assert "after the error" not in note
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [[], ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]],
+    ids=["spawn", "torchrun"],
+)
+def test_a_rank_explains_its_own_error(host, needs, launcher):
+    needs("torch")
+    (host.folder / "train.py").write_text(RANKS)
+    command = [sys.executable, *launcher, "train.py"]
+    done = host.python("-m", "gpuprobe", "track", "--explain-oom", "--", *command)
+    note = done.stderr.partition("gpuprobe: GPU 0 had")[2]
+    print(note)
+    assert (done.returncode, "`batches` in run_out()" in note) == (1, True), done.stderr
     assert "after the error" not in note
 
 
