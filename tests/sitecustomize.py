@@ -5,6 +5,7 @@ FAKE_CPUS, FAKE_SHM_SIZE and FAKE_SHM_FREE change the healthy defaults. A cgroup
 is read only from a root that the test has made.
 """
 
+import gc
 import os
 import sys
 
@@ -50,3 +51,4 @@ class _Finder:
 
 if "FAKE_MACHINE" in os.environ:
     sys.meta_path.insert(0, _Finder)
+    gc.set_threshold(20_000)  # these processes are short, and most of their time goes into imports

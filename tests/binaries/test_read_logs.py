@@ -275,6 +275,7 @@ def quietly(text):
             return ()
 
 
+@pytest.mark.sweep
 def test_no_cut_at_any_character_gives_a_wrong_figure(clean):
     clean = clean.replace("_ZN", "xZN")  # spares thousands of runs of the demangler
     clean = "".join(clean.splitlines(keepends=True)[:36])
@@ -293,6 +294,7 @@ def test_no_cut_at_any_character_gives_a_wrong_figure(clean):
                 assert found in right, clean[:at][-200:]
 
 
+@pytest.mark.sweep
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
 @given(data=st.data())
 def test_any_mixing_of_two_jobs_is_right_or_refused(data):

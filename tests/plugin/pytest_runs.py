@@ -5,7 +5,10 @@ import textwrap
 
 import pytest
 
-BOTH_WAYS = pytest.mark.parametrize("xdist", [[], ["-n2"]], ids=["alone", "xdist"])
+# Each worker is one more pytest to start, so the quick suite leaves the second way to the sweeps.
+BOTH_WAYS = pytest.mark.parametrize(
+    "xdist", [[], pytest.param(["-n2"], marks=pytest.mark.sweep)], ids=["alone", "xdist"]
+)
 
 
 def run(host, tests, *arguments, ini="", conftest=""):
