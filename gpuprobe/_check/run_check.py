@@ -15,9 +15,9 @@ from gpuprobe._check.rate_needs import Bandwidth, Flops, RateNeed
 from gpuprobe._check.under_load import Load
 from gpuprobe._doctor.gather import survey
 from gpuprobe._doctor.host_rules import host_findings
-from gpuprobe._doctor.ids import BUSY_IDS
 from gpuprobe._doctor.run_doctor import log_findings, machine_findings
 from gpuprobe._doctor.survey_facts import Probe, Survey
+from gpuprobe._readings.refusal import BUSY_IDS
 from gpuprobe._render.units import plural, release_numbers
 from gpuprobe._stress.burn_report import BurnReport
 

@@ -10,11 +10,11 @@ from gpuprobe._cuda_start.chain import check_links
 from gpuprobe._doctor import health_rules
 from gpuprobe._doctor.gather import survey
 from gpuprobe._doctor.host_rules import host_findings
-from gpuprobe._doctor.ids import BUSY_IDS
 from gpuprobe._doctor.kernel_log import read_saved
 from gpuprobe._doctor.log_rules import kernel_log_findings
 from gpuprobe._doctor.probe_rules import lock_findings, probe_finding
 from gpuprobe._doctor.survey_facts import Survey
+from gpuprobe._readings.refusal import BUSY_IDS
 from gpuprobe._render.units import labelled, listed
 
 _PLATFORMS = {"linux": "Linux", "wsl1": "WSL 1", "wsl2": "WSL2", "jetson": "Jetson Linux"}

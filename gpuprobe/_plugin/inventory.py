@@ -11,9 +11,9 @@ from typing import Any
 from gpuprobe._check.needs import Needs
 from gpuprobe._doctor.gather import survey
 from gpuprobe._doctor.health_rules import nvml_finding
-from gpuprobe._doctor.ids import BUSY_IDS
 from gpuprobe._doctor.run_doctor import diagnose
 from gpuprobe._properties.properties import DeviceProperties
+from gpuprobe._readings.refusal import BUSY_IDS
 from gpuprobe._render.blocks import printable
 from gpuprobe._render.units import labelled, listed, plural, size
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from gpuprobe import __version__
 from gpuprobe._base.report import Finding, finding
-from gpuprobe._doctor.ids import BUSY_IDS
 from gpuprobe._properties.properties import DeviceProperties
 from gpuprobe._readings.card_faults import narrows_link_when_idle
 from gpuprobe._readings.health_findings import fault_findings
+from gpuprobe._readings.refusal import BUSY_IDS
 from gpuprobe._render.units import in_words, labelled, plural
 from gpuprobe._snapshots.host_changes import host_settings
 from gpuprobe._snapshots.rules import ECC_VERDICTS, WEAR_COUNTERS, RateKey

@@ -5,6 +5,7 @@ from itertools import takewhile
 import pytest
 
 import gpuprobe
+from doctor_ids import IDS
 from fakes.codes import Nvml
 from fakes.machine import gpu, uuid
 from fakes.root import (
@@ -20,7 +21,6 @@ from fakes.root import (
 )
 from gpuprobe._cuda_start.chain import check_links
 from gpuprobe._cuda_start.start_reader import chosen_by
-from gpuprobe._doctor.ids import IDS
 from gpuprobe._doctor.run_doctor import diagnose
 from gpuprobe._host.host import open_nodes, read_host
 

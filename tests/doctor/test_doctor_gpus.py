@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import gpuprobe
+from doctor_ids import IDS
 from fakes.codes import EXCLUSIVE, PROHIBITED, Clock, Nvml
 from fakes.machine import (
     GIB,
@@ -19,7 +20,6 @@ from fakes.machine import (
     uuid,
 )
 from fakes.root import only, problems, survey_of
-from gpuprobe._doctor.ids import IDS
 from gpuprobe._doctor.run_doctor import diagnose
 
 CONTEXT = 523 * MIB

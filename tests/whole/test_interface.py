@@ -5,10 +5,10 @@ import json
 import re
 
 import gpuprobe
+from doctor_ids import IDS
 from fakes.machine import TESTS, small_gpu
 from gpuprobe._check.needs import KEYWORDS
 from gpuprobe._cli.dispatch import COMMANDS, command_parser
-from gpuprobe._doctor.ids import IDS
 
 
 def keys(value, path):

@@ -31,5 +31,3 @@ _CAUSES = {
 IDS = tuple(
     name for part, causes in _CAUSES.items() for name in (part, *(f"{part}.{c}" for c in causes))
 )
-BUSY_IDS = ("gpu.full", "gpu.taken")
-"""The ids for a GPU that is healthy, but has no room for one more process."""
