@@ -207,8 +207,9 @@ def test_none_of_the_users_code_runs_and_no_reference_is_kept(holders):
 def test_holders_are_named_while_another_thread_trains(host):
     """Unguarded reads of gradients and graphs crash in about half of these runs."""
 
-    def run(seconds):
+    def run(seconds, expected):
         import gc
+        import itertools
         import sys
         import time
         from concurrent.futures import ThreadPoolExecutor
@@ -238,25 +239,32 @@ def test_holders_are_named_while_another_thread_trains(host):
                 Square.apply(hidden[torch.arange(8)]).mean().backward()
                 optimiser.step()
 
+        def goes_on():
+            """A look that meets a live graph at a safe moment is rare, so it gets more time."""
+            return time.monotonic() - start < (seconds if kinds == expected else 10 * seconds)
+
         def look():
-            kinds = set()
-            while time.monotonic() < end:
+            while goes_on():
                 claim_on(torch, torch.device("cpu"), ledger := Ledger())
-                kinds |= {claim.kind for claim in ledger.claims}
-            return kinds
+                kinds.update([claim.kind for claim in ledger.claims])
 
         torch.set_num_threads(1)
         train()
         gc.freeze()  # so that a look takes little time
-        sys.setswitchinterval(1e-5)
-        end = time.monotonic() + seconds
+        # Quick switches provoke the crash, and slow ones let a guarded read through.
+        intervals = itertools.cycle([1e-5, 1e-4, 1e-3])
+        start, kinds = time.monotonic(), set()
         with ThreadPoolExecutor(2) as pool:
             looks = [pool.submit(look) for _ in range(2)]
-            while time.monotonic() < end:
+            while goes_on():
+                sys.setswitchinterval(next(intervals))
                 train()
-        return set.union(*(each.result() for each in looks))
+        for each in looks:
+            each.result()
+        return kinds
 
-    assert host.run(run, 15) == {"weights", "gradients", "optimizer", "activations", "tensors"}
+    every_kind = {"weights", "gradients", "optimizer", "activations", "tensors"}
+    assert host.run(run, 15, every_kind) == every_kind
 
 
 def test_in_a_real_notebook_the_advice_frees_the_memory(host):
