@@ -78,7 +78,9 @@ def pytorch_figures() -> Figures:
         "pageable_to_device": lambda: on_gpu.copy_(on_host),
         "device_to_pageable": lambda: on_host.copy_(on_gpu),
     }
-    return {name: PAGEABLE_BYTES / seconds / 1e9 for name, seconds in calls(copies, 1).items()}
+    # As in bench, each direction is repeated on its own: a copy changes what the CPU has cached.
+    seconds = {name: calls({name: copy}, 1)[name] for name, copy in copies.items()}
+    return {name: PAGEABLE_BYTES / each / 1e9 for name, each in seconds.items()}
 
 
 def compare(peer: str, measure: Callable[[], Figures], least: float, most: float) -> None:
