@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 BUSY = {"full": "too little of its memory is free", "taken": "it admits no further process"}
 """The refusals that a healthy GPU can give, each with its cause in words."""
 BUSY_IDS = tuple(f"gpu.{refusal}" for refusal in BUSY)
-"""The ids of the findings that report them."""
+"""The ids of the findings for a GPU that is healthy, but has no room for one more process."""
 _ROOM_FOR_A_CONTEXT = 4 << 30
 _MPS_SERVER = "nvidia-cuda-mps"  # the kernel keeps 15 characters of a name
 

@@ -53,7 +53,7 @@ class Gpu:
             self.settings["pcie_width"] = None
 
     def with_ecc_fix(self, item: Finding) -> Finding:
-        """Add this card's remedy to a failure for ECC errors. A warning needs none."""
+        """Give a failing ECC finding this card's fix. A warning is returned unchanged."""
         fix = next((fault.fix for fault in self.faults if fault.id == "gpu.ecc"), None)
         return item._replace(fix=fix) if item.verdict == "fail" else item
 
@@ -87,7 +87,8 @@ class Node:
         self.gpus = [Gpu(gpu, snapshot, self.rates) for gpu in snapshot.devices]
         self.host_settings = host_settings(snapshot.resources)
         findings = list(snapshot.health.findings)
-        # Another release may have lacked some of today's rules, so add what those find.
+        # The release that took the snapshot may have known fewer faults. Add the faults that this
+        # release finds in the stored readings.
         if snapshot.versions.get("gpuprobe") != __version__:
             said = {(item.id, item.device) for item in findings}
             findings += (f for gpu in self.gpus for f in gpu.faults if (f.id, f.device) not in said)

@@ -142,7 +142,8 @@ def _health(old: Node, new: Node, renumbered: Indices, changes: list[Finding]) -
     reported_links = {item.device for item in changes if item.id == "compare.link"}
     for key, fault in (before | after).items():
         in_both = key in before and key in after
-        # Skip a new narrow link that compare.link reports, and one that is gone: an idle GeForce hides it.
+        # Skip a new PCIe warning if compare.link already reports that change. Also skip a warning
+        # that has gone: an idle GeForce's link is not judged, so the link may still be narrow.
         if (
             fault.id == "gpu.pcie"
             and not in_both

@@ -1,8 +1,8 @@
 /* Counts the threads that are at work with the driver, so that the process can wait for them. */
 #pragma once
 
-/* Calls `on_first_work` the first time in a process. It may be NULL in a thread that was started
- * by one that has called this already. */
+/* Counts this thread as working until gp_end_work(). The first call in a process also runs
+ * `on_first_work`. A helper thread may pass NULL if the thread that started it is working. */
 void gp_begin_work(void (*on_first_work)(void));
 void gp_end_work(void);
 

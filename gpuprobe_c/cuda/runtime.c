@@ -31,7 +31,8 @@ static void before_first_call(void) {
     was_called = true;
 }
 
-/* Ctrl-C can leave either task running. gp_begin_work() makes Python's exit wait for it. */
+/* After Ctrl-C, this task and the next may still be running in their threads. gp_begin_work() makes
+ * Python wait for them before it exits. */
 static bool count_devices(void *count, gp_error *error) {
     gp_begin_work(NULL);
     gp_announce_call("cudaGetDeviceCount", START_SECONDS);

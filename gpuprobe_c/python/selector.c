@@ -106,7 +106,7 @@ static PyObject *parse_torch_device(PyObject *module, PyObject *device, PyObject
     return checked_index(module, number);
 }
 
-/* Raises for a JAX device such as the CPU, whose `id` would otherwise pass for a GPU's index. */
+/* Raises if a JAX device is not a GPU. JAX's CPU has an `id` too, which is no CUDA index. */
 static bool is_for_cuda(PyObject *module, PyObject *device) {
     PyObject *platform = attribute_or_none(device, "platform");
     bool ok = platform && (!PyUnicode_Check(platform) ||

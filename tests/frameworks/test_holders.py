@@ -240,7 +240,7 @@ def test_holders_are_named_while_another_thread_trains(host):
                 optimiser.step()
 
         def goes_on():
-            """A look that meets a live graph at a safe moment is rare, so it gets more time."""
+            """Activations can seldom be read safely, so go on for longer while a kind is missing."""
             return time.monotonic() - start < (seconds if kinds == expected else 10 * seconds)
 
         def look():

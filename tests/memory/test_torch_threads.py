@@ -32,6 +32,7 @@ def deleting_a_gradient(engine):
 
 
 def clearing_by_name(engine, name="gradient"):
+    """The guard goes by the names that a function uses, so waiting before the call is enough."""
     setattr(engine, name, engine._wait())
 
 

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-# Each worker is one more pytest to start, so the quick suite leaves the second way to the sweeps.
+# Each xdist worker takes as long to start as pytest does, so only .ci/sweeps runs the xdist case.
 BOTH_WAYS = pytest.mark.parametrize(
     "xdist", [[], pytest.param(["-n2"], marks=pytest.mark.sweep)], ids=["alone", "xdist"]
 )

@@ -9,7 +9,7 @@ from gpuprobe._memory.holders.roots import LAST_TRACEBACK
 from gpuprobe._render.units import in_words, size
 
 _MODEL_STATE = {"weights": "weights", "gradients": "gradients", "optimizer": "optimiser state"}
-_WORTH_SAYING = 0.1  # from this share of the largest figure on, a second figure is named
+_WORTH_SAYING = 0.1  # a second holder is mentioned if it has over this share of the first
 
 
 def _group_of(holder: Holder) -> tuple[str, str | None]:

@@ -87,9 +87,10 @@ class TorchClaims:
         """Yield the data of each tensor that a node has saved, with its hook for unpacking or None."""
         kind: Any = type(node)
         for field in _saved_fields(kind):
-            # RuntimeError: backward() has freed them. AttributeError: this PyTorch has no `data`.
+            # RuntimeError means that backward() has freed the saved tensors. AttributeError means
+            # an older PyTorch, whose SavedTensor has no `data`.
             with suppress(RuntimeError, AttributeError):
-                saved = map(field.__get__, [node])  # lazy, so that the reader picks the moment
+                saved = map(field.__get__, [node])  # not read until SafeReader finds that safe
                 each = chain.from_iterable(saved) if type(field.__get__(node)) is tuple else saved
                 yield from self._reader.read(map(attrgetter("data", "unpack_hook"), each))
 

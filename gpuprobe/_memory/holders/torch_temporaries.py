@@ -14,7 +14,7 @@ from gpuprobe._memory.pools.torch_pool import live_blocks
 
 
 def is_in_foreach_step(frames: Iterable[FrameType]) -> bool:
-    """Say whether an optimiser is taking a step with foreach=True, by that function's name."""
+    """Say whether an optimiser's step with foreach=True is running, such as _multi_tensor_adam()."""
     return any(frame.f_code.co_name.startswith("_multi_tensor_") for frame in frames)
 
 

@@ -26,7 +26,7 @@ _WAIT_SECONDS = 0.25  # for all reads together
 _STEP_SECONDS = 0.001
 _ASSIGNMENTS = ("STORE_ATTR", "DELETE_ATTR")
 _IN_PLACE = ("STORE_SUBSCR", "STORE_SLICE", "BINARY_OP", "INPLACE_")  # `x[0] = y` and `x += y`
-_CHANGING_CALL = re.compile("setattr|delattr|[a-z].*_")  # the last for methods such as relu_
+_CHANGING_CALL = re.compile("setattr|delattr|[a-z].*_")  # relu_ and the like work in place
 
 
 def _other_threads() -> _Places:
